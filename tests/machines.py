@@ -347,10 +347,15 @@ class Machine:
         return self
 
     def orphan(self, pid, **fields):
-        return self.holder(
-            pid,
-            **{"forked": True, "parent_is_origin": False, "idle": True, "listens": False, **fields},
-        )
+        """An idle fork with the CUDA socket of its dead parent, which had the pid before it."""
+        context = {"socket": pid, "pid": pid - 1, "local": True, "state": "dead"}
+        adopted = {"forked": True, "parent_is_origin": False, "idle": True, "listens": False}
+        return self.holder(pid, **{**adopted, "context": context, **fields})
+
+    def siblings(self, pid, **fields):
+        """Two idle forks that share one open() of the device, and have no CUDA socket."""
+        shared = {"context": None, "opening": pid, "group": pid - 1, "has_forked": False, **fields}
+        return self.orphan(pid, **shared).orphan(pid + 1, **shared)
 
     def vendor(self, name, ids, nodes, text, keep_nvidia=False):
         """One card with these PCI ids in place of the GPUs. `text` is what its tool prints."""

@@ -20,7 +20,7 @@ _COMMANDS = {
     "run": "Diagnose this machine: the root cause first, then its fix.",
     "explain": "Explain a variable, a finding id, an Xid, a CUDA error code or an error text.",
     "ps": "Show who holds each device, and whether its memory has leaked.",
-    "reclaim": "End processes that are proven to be left over. Without --yes, only show them.",
+    "reclaim": "End proven leftovers, or the suspects named. Without --yes, only show them.",
     "dataloader": "Find why DataLoader workers die, and how many this machine can afford.",
     "checkpoint": "Tell whether a checkpoint will load here, and write a portable copy.",
     "triage": "Diagnose one ticket: pasted text, a log, or a saved report.",

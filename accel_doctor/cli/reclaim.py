@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from accel_doctor.cli.examine import collect, load_registry
-from accel_doctor.cli.options import Parser, seconds
+from accel_doctor.cli.options import Parser, seconds, whole
 from accel_doctor.cli.reporting import say
 from accel_doctor.engine.context import Request
 from accel_doctor.engine.limits import Limits
@@ -22,13 +22,13 @@ from accel_doctor.engine.runner import Runner
 from accel_doctor.engine.shell import command_line
 from accel_doctor.engine.target import choose_target
 from accel_doctor.facts.devices import Inventory
-from accel_doctor.facts.processes import Leftovers, Process
+from accel_doctor.facts.processes import Leftovers, Process, Suspect, Viewer
 from accel_doctor.report.terminal import Screen, join_blocks
 
 _FATES = {
     "terminated": "ended on SIGTERM",
     "killed": "outlived SIGTERM, and ended on SIGKILL",
-    "spared": "is no longer a proven leftover, and was not signalled",
+    "spared": "is no longer a leftover or a suspect, and was not signalled",
     "gone": "had already gone",
     "denied": "may not be signalled by you: run this with sudo",
     "unkillable": "survived SIGKILL, so it is stuck in the kernel. Read `sudo dmesg` for the "
@@ -41,14 +41,37 @@ class _Look(NamedTuple):
     leftovers: list[Leftovers]
     gaps: list[str]
     used_mib: dict[str, int]
+    viewer: Viewer | None
 
     @property
     def processes(self) -> list[Process]:
         return list({p.pid: p for group in self.leftovers for p in group.processes}.values())
 
+    @property
+    def suspects(self) -> list[Suspect]:
+        proven = {process.pid for process in self.processes}
+        found = {s.process.pid: s for group in self.leftovers for s in group.suspects}
+        return [suspect for pid, suspect in found.items() if pid not in proven]
+
+    def targets(self, named: Sequence[int]) -> list[Process]:
+        """Every proven leftover, or only the processes named. A suspect's workers go with it."""
+        if not named:
+            return self.processes
+        found = [process for process in self.processes if process.pid in named]
+        for suspect in self.suspects:
+            if suspect.process.pid in named:
+                found += [suspect.process, *suspect.workers]
+        return list({process.pid: process for process in found}.values())
+
 
 def declare(parser: Parser) -> None:
     parser.flag("--yes", help="Really end them.")
+    parser.add_argument(
+        "--pid",
+        action="append",
+        type=whole(1),
+        help="End only this leftover or suspect. May be repeated.",
+    )
     parser.flag("--all-users", help="Also other users' leftovers.")
     parser.option("--grace", "SECONDS", "How long to wait after SIGTERM. Default: 5.", seconds)
     parser.timeout_option()
@@ -59,23 +82,41 @@ def main(given: Namespace) -> int:
     if sys.platform != "linux":
         raise UsageError("reclaim needs Linux: elsewhere a leak cannot be proven.")
     registry, screen = load_registry(), Screen.of(sys.stdout)
-    first = _look(registry, timeout, Leftovers, Inventory)
-    chosen = [p for p in first.processes if given.all_users or p.uid == os.getuid()]
-    say(join_blocks(_plan(first, chosen, yes, screen)))
+    named = given.pid or []
+    first = _look(registry, timeout, Leftovers, Inventory, Viewer)
+    targets = first.targets(named)
+    _refuse_others(named, targets, first)
+    chosen = [p for p in targets if given.all_users or p.uid == os.getuid()]
+    say(join_blocks(_plan(first, targets, chosen, given, screen)))
     if not yes or not chosen:
-        return 0
+        return int(bool(yes and named))
     from accel_doctor.cli.ending import end_processes
 
-    # Only what two separate looks both prove, down to each process's start time, is ended.
+    # Only what two separate looks both find, down to each process's start time, is ended.
     second = _look(registry, timeout, Leftovers, Inventory)
-    still = {(p.pid, p.started, p.uid) for p in second.processes}
+    still = {(p.pid, p.started, p.uid) for p in second.targets(named)}
     fates = end_processes([p for p in chosen if (p.pid, p.started, p.uid) in still], grace)
     lines = [f"pid {p.pid} {_FATES[fates.get(p.pid, 'spared')]}." for p in chosen]
     lines += _freed(registry, timeout, second.used_mib) if fates else []
     ended = [pid for pid, fate in fates.items() if fate in ("terminated", "killed")]
     outcome = [row for line in lines for row in screen.prose(line)]
     say("\n" + join_blocks([outcome, _files_left(second, ended, screen)]))
-    return int(any(fate in ("denied", "unkillable") for fate in fates.values()))
+    failed = any(fate in ("denied", "unkillable") for fate in fates.values())
+    return int(failed or not set(named) <= set(fates))
+
+
+def _refuse_others(named: Sequence[int], targets: Sequence[Process], look: _Look) -> None:
+    """A pid that was mistyped, or reused since it was printed, may be that of a healthy job."""
+    others = sorted(set(named) - {process.pid for process in targets})
+    if others and look.gaps:
+        raise UsageError(
+            f"could not look at pid {others[0]}, so nothing was ended: {look.gaps[0]}."
+        )
+    if others:
+        raise UsageError(
+            f"pid {others[0]} is neither a leftover nor a suspect, so nothing was ended. "
+            "`accel-doctor ps` shows who holds each device."
+        )
 
 
 def _look(registry: Registry, timeout: float, *kinds: type) -> _Look:
@@ -94,34 +135,53 @@ def _look(registry: Registry, timeout: float, *kinds: type) -> _Look:
             for device in inventory.devices
             if device.used_mib is not None
         },
+        viewer=next(iter(resolver.gather(Viewer)), None),
     )
 
 
-def _plan(look: _Look, chosen: Sequence[Process], yes: bool, screen: Screen) -> Iterator[list[str]]:
-    action = "end" if yes else "would end"
-    for group in (group for group in look.leftovers if group.processes):
+def _plan(
+    look: _Look,
+    targets: Sequence[Process],
+    chosen: Sequence[Process],
+    given: Namespace,
+    screen: Screen,
+) -> Iterator[list[str]]:
+    def table(processes: Sequence[Process]) -> list[str]:
         rows = [
-            [
-                str(p.pid),
-                p.user,
-                action if p in chosen else "leave: not yours",
-                p.cwd or "-",
-                (p.command or p.name)[:80],
-            ]
-            for p in group.processes
+            [str(p.pid), p.user, action(p), p.cwd or "-", (p.command or p.name)[:80]]
+            for p in processes
         ]
-        yield screen.prose(group.why) + screen.table(
-            ["PID", "User", "Action", "Directory", "Command"], rows
-        )
+        return screen.table(["PID", "User", "Action", "Directory", "Command"], rows)
+
+    def action(process: Process) -> str:
+        if process in chosen:
+            return "end" if given.yes else "would end"
+        return "leave: not yours" if process in targets else "leave: not named"
+
+    for group in (group for group in look.leftovers if group.processes):
+        yield screen.prose(group.why) + table(group.processes)
+    for process, doubt, workers in look.suspects:
+        if process in targets:
+            yield screen.prose(f"Pid {process.pid} is a suspect: {doubt}.") + table(
+                [process, *workers]
+            )
+        elif not given.pid and look.viewer:
+            yield [
+                *screen.prose(f"Suspect: {process.describe()}: {doubt}. Only if nobody needs it:"),
+                screen.command(f"    {command_line([look.viewer.reclaiming(process)])}"),
+            ]
+
     notes = [f"Could not look everywhere: {gap}." for gap in look.gaps]
     notes += dict.fromkeys(group.blind_spot for group in look.leftovers if group.blind_spot)
-    if not look.processes:
+    if not targets and look.gaps:
+        notes.append("Nothing was ended. Where it could not look, there may be leftovers.")
+    elif not targets:
         notes.append(
             "Nothing is proven to be left over. `accel-doctor ps` shows who holds each device."
         )
-    if len(chosen) < len(look.processes):
+    if len(chosen) < len(targets):
         notes.append("Other users' processes are ended only with --all-users, as root.")
-    if chosen and not yes:
+    if chosen and not given.yes:
         notes.append("Nothing was changed. Add --yes to end them.")
     yield [row for note in notes for row in screen.prose(note)]
 

@@ -63,3 +63,4 @@ class Inventory(NamedTuple):
     runtime: str = ""
     torch_type: str = "cuda"  # what torch calls its devices
     idle_mib: int = 0  # what its driver uses on an idle card
+    lists_own_pids: bool = False  # in a pid namespace too, the driver's pids are the caller's

@@ -28,6 +28,10 @@ class Host(NamedTuple):
         return self.system == "windows"
 
     @property
+    def gvisor(self) -> bool:
+        return self.kernel == "4.4.0" or "gvisor" in self.kernel
+
+    @property
     def shells(self) -> tuple[str, ...]:
         """Those that a fix is written for, the likeliest first."""
         if not self.windows:

@@ -64,6 +64,7 @@ class Loaders(NamedTuple):
     orphans: tuple[Member, ...]
     unknown: tuple[int, ...]
     hidden: bool
+    suspects: tuple[Process, ...] = ()  # those of `unknown` that have no trainer
 
 
 class Track(NamedTuple):

@@ -20,6 +20,7 @@ class NvidiaKernel(NamedTuple):
     cards: tuple[PciDevice, ...]  # without those handed to a virtual machine
     nvswitches: int
     lent_by_windows: bool = False  # WSL has the Windows driver's libcuda
+    open_modules: bool = False
 
 
 class Nvml(NamedTuple):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from accel_doctor.api import Json, parser
-from accel_doctor.facts.processes import Holders, NodeScan, Process, Viewer
+from accel_doctor.facts.processes import CudaContext, Holders, NodeScan, Process, Viewer
 
 
 def process(entry: Json) -> Process:
@@ -16,6 +16,8 @@ def process(entry: Json) -> Process:
     for name in "ancestors", "nodes":
         if known.get(name) is not None:
             known[name] = tuple(known[name])
+    if known.get("context"):
+        known["context"] = CudaContext(**known["context"])
     return Process(**known)
 
 

@@ -48,6 +48,7 @@ def loaders(capture: Json) -> Loaders:
         orphans=tuple(map(_member, capture["orphans"])),
         unknown=tuple(capture["unknown"]),
         hidden=capture["hidden"],
+        suspects=tuple(map(process, capture.get("suspects", ()))),
     )
 
 

@@ -31,6 +31,7 @@ def nvidia_kernel(capture: Json, bus: PciBus | None) -> NvidiaKernel:
         cards=tuple(card for card in cards if card.driver not in ("vfio-pci", "pci-stub")),
         nvswitches=sum(device.device_class.startswith("0680") for device in ours),
         lent_by_windows=capture.get("wsl_libcuda", False),
+        open_modules="Open Kernel Module" in capture["banner"],
     )
 
 

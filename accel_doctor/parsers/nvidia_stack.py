@@ -23,6 +23,7 @@ _NVML_WITHOUT_GPU = (0, 9, 12, 13)
 _CUDA_WITHOUT_GPU = (None, -1, 34, 100)
 _REFUSED_BY_MASK = (100, 101)
 _FOREIGN_LIBCUDA = (34, 803, 804)
+_FIRST_WITH_NAMESPACED_PIDS = (535, 183)  # `os_find_ns_pid` in NVIDIA's open kernel modules
 
 
 @parser()
@@ -123,4 +124,6 @@ def inventory(
         node_prefix="/dev/nvidia",
         mask_variable="CUDA_VISIBLE_DEVICES",
         runtime=runtime.strip(),
+        lists_own_pids=stack.kernel.open_modules
+        and versions.parse(stack.kernel.version) >= _FIRST_WITH_NAMESPACED_PIDS,
     )

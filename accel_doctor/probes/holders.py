@@ -5,12 +5,11 @@ from __future__ import annotations
 import os
 import stat
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from accel_doctor.api import Context, Json, Outcome, probe
 from accel_doctor.facts.devices import Inventory
 from accel_doctor.facts.processes import NodeScan
-from accel_doctor.knowledge.services import TORCH_WORKER
 from accel_doctor.probes import procfs
 from accel_doctor.probes.files import paths_under
 from accel_doctor.probes.process_records import record
@@ -68,10 +67,14 @@ def holders(
     }
     for pid in listed & set(records):
         records[pid]["framework"] = _greedy_framework(pid)
-    if unexplained:
-        _examine_suspects(records, listed, procfs.table())
+    for pid, entry in records.items():
+        entry["nodes"] = nodes.get(pid)
+    if unexplained and holding - listed:
+        from accel_doctor.probes.inheritance import examine_unlisted
+
+        examine_unlisted(records, listed)
     return {
-        "processes": [{**entry, "nodes": nodes.get(pid)} for pid, entry in records.items()],
+        "processes": list(records.values()),
         "unseen": sorted(pid for pid in listed - set(processes) if procfs.is_hidden(pid)),
         "scanned": bool(scan),
         "denied": denied,
@@ -97,28 +100,6 @@ def _greedy_framework(pid: int) -> str | None:
     maps = procfs.read_or_empty(pid, "maps")
     marks = {b"/libtorch_cuda": None, b"/jax_plugins/": "jax", b"/libtensorflow_": "tensorflow"}
     return next((name for mark, name in marks.items() if mark in maps), None)
-
-
-def _examine_suspects(
-    records: dict[int, Json], listed: set[int], processes: Mapping[int, procfs.Stat]
-) -> None:
-    """Only an adopted fork can be a leak, so only those and their children are watched."""
-    adopted = {pid for pid, entry in records.items() if entry["parent_is_origin"] is False}
-    family = (adopted - listed) | procfs.descendants(processes, adopted - listed)
-    idle = procfs.idle_among(family)
-    for pid in sorted(family):
-        entry = records.get(pid) or (record(processes[pid]) if pid in processes else None)
-        if not entry:
-            continue
-        sockets = (procfs.peer_sockets if entry["name"] == TORCH_WORKER else procfs.listening_on)(
-            pid
-        )
-        records[pid] = {
-            **entry,
-            "idle": pid in idle,
-            "listens": None if sockets is None else bool(sockets),
-            "has_driver_threads": procfs.has_driver_threads(pid),
-        }
 
 
 def _lsof_is_privileged(context: Context) -> bool:

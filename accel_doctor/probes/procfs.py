@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 _FORKED_NO_EXEC, _KERNEL_THREAD = 0x40, 0x200000
 _IDLE_SAMPLE_S = 1.0
-_LISTENING_TCP, _UNCONNECTED_UDP, _ACCEPTING_UNIX = b"0A", b"07", b"00010000"
 
 
 class Stat(NamedTuple):
@@ -22,6 +21,7 @@ class Stat(NamedTuple):
     cpu_ticks: int
     started: int
     stack: int  # a fork keeps this address and an exec moves it; 0 when closed to us
+    has_reaped: bool  # it has waited for a child; a fork starts with none
 
 
 def read(pid: int | str, name: str) -> bytes:
@@ -65,6 +65,7 @@ def stat(pid: int) -> Stat | None:
         cpu_ticks=int(fields[11]) + int(fields[12]),
         started=int(fields[19]),
         stack=int(fields[25]),
+        has_reaped=int(fields[8]) > 0,
     )
 
 
@@ -161,6 +162,11 @@ def threads(pid: int) -> list[str]:
         return []
 
 
+def waits_in(task: int | str) -> bytes:
+    """The kernel function in which it sleeps. Some kernels give 0 for all of them."""
+    return read_or_empty(task, "wchan")
+
+
 def has_driver_threads(pid: int) -> bool:
     """A fork has none of its parent's threads, so these mean a CUDA context of its own."""
     return any(read_or_empty(thread, "comm").startswith(b"cuda") for thread in threads(pid))
@@ -169,28 +175,6 @@ def has_driver_threads(pid: int) -> bool:
 def age_s(process: Stat) -> float:
     now = time.clock_gettime(time.CLOCK_BOOTTIME)
     return max(round(now - process.started / os.sysconf("SC_CLK_TCK"), 1), 0.0)
-
-
-def listening_on(pid: int) -> list[bytes] | None:
-    """The rows of the sockets on which it waits for peers. None when that cannot be read."""
-    try:
-        targets = descriptors(pid).values()
-    except OSError:
-        return None
-    inodes = {target[8:-1].encode() for target in targets if target.startswith("socket:[")}
-    tables = {
-        **dict.fromkeys(("tcp", "tcp6"), (_LISTENING_TCP, 9)),
-        **dict.fromkeys(("udp", "udp6"), (_UNCONNECTED_UDP, 9)),
-        "unix": (_ACCEPTING_UNIX, 6),
-    }
-    if inodes and not read_or_empty(pid, "net/unix"):
-        return None
-    return [
-        row
-        for name, (state, column) in (tables.items() if inodes else ())
-        for row in read_or_empty(pid, f"net/{name}").splitlines()
-        if len(fields := row.split()) > column and fields[3] == state and fields[column] in inodes
-    ]
 
 
 def idle_among(pids: Collection[int]) -> set[int]:
@@ -217,12 +201,6 @@ def _activity(pid: int) -> tuple[int, int] | None:
         int(v) for fields in counters for k, v in fields.items() if k.endswith("_switches")
     )
     return process.cpu_ticks, switches
-
-
-def peer_sockets(pid: int) -> list[bytes] | None:
-    """As `listening_on`, without the socket through which a worker hands over its batches."""
-    rows = listening_on(pid)
-    return rows and [row for row in rows if b"listener-" not in row and b"/sock-" not in row]
 
 
 def sizes_mib(text: bytes) -> dict[str, float]:

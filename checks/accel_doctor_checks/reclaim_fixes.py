@@ -1,4 +1,4 @@
-"""The fixes that end proven leftovers."""
+"""The fixes that end leftovers and suspects."""
 
 from __future__ import annotations
 
@@ -14,11 +14,12 @@ def reclaim_fix(processes: Sequence[Process], viewer: Viewer) -> Fix:
     if not others:
         step = [*viewer.doctor, "reclaim", "--yes"]
         return Fix("end them; this checks each one again first", [step])
-    step = [*as_root(viewer), "reclaim", "--yes", "--all-users"]
+    step = [*viewer.as_root, "reclaim", "--yes", "--all-users"]
     return Fix(
         f"ask {', '.join(others)} to run `accel-doctor reclaim`, or end them as root", [step]
     )
 
 
-def as_root(viewer: Viewer) -> list[str]:
-    return ["sudo", *viewer.doctor] if viewer.uid else [*viewer.doctor]
+def suspect_fix(process: Process, viewer: Viewer) -> Fix:
+    description = f"only if nobody needs pid {process.pid} any more, end it"
+    return Fix(description, [viewer.reclaiming(process)], "loses-work")

@@ -13,9 +13,11 @@ from accel_doctor.parsers.holders import process
 from accel_doctor.probes import procfs
 from accel_doctor.probes.process_records import record
 from tests.e2e.rig import ROOT, fault, scenario
+from tests.e2e.scene import SHAPES
 from tests.e2e.shell import ALIVE, AS_NOBODY, numbers, report, shell
 
-HEALTHY = ["nohup", "attached", "busy", "ticking", "tcp-server", "unix-server", "service"]
+LEAKS = [name for name in SHAPES if name.startswith("killed")]
+HEALTHY = [name for name in SHAPES if name not in (*LEAKS, "gloo-rank")]
 
 
 def job(name, mib=1000, **fields):
@@ -23,6 +25,10 @@ def job(name, mib=1000, **fields):
 
 
 def leak(name="leak", mib=30720, **fields):
+    return job(name, mib, **{"killed": True, "workers": 1, **fields})
+
+
+def detached(name="detached", mib=9000, **fields):
     return job(name, mib, orphan=True, listed=False, **fields)
 
 
@@ -33,7 +39,7 @@ def with_gap(**fields):
 
 
 @pytest.mark.parametrize("command", ["ps", "run --quick --ignore torch"])
-def test_a_leak_is_exactly_the_orphan_and_its_children(command):
+def test_a_leak_is_exactly_the_workers_of_the_killed_job(command):
     jobs = [
         job("job", workers=2),
         job("nohup", orphan=True, workers=1),
@@ -41,8 +47,40 @@ def test_a_leak_is_exactly_the_orphan_and_its_children(command):
         leak("other card", 0, gpu=1),
     ]
     started, text = shell(scenario(processes=jobs), f"$DOCTOR {command} --json")
-    assert report(text).finding("memory.leaked")["pids"] == started["leak"]
+    assert report(text).finding("memory.leaked")["pids"] == started["leak"][1:]
+    assert report(text).text("memory.leaked").startswith("30 GiB on GPU 0 ")
     assert "memory.unaccounted" not in report(text).ids
+
+
+@pytest.mark.parametrize(
+    ("fields", "sign"),
+    [
+        ({"listed": False}, "the CUDA socket of pid"),
+        ({"context": False, "workers": 2}, "2 siblings share"),
+    ],
+)
+def test_one_sign_is_enough(fields, sign):
+    started, text = shell(scenario(processes=[leak(**fields)]), "$DOCTOR ps --json")
+    assert report(text).finding("memory.leaked")["pids"] == started["leak"][1:]
+    assert sign in report(text).text("memory.leaked")
+
+
+def test_a_leak_in_a_container_is_seen_from_outside():
+    inside = "unshare --pid --fork --mount-proc sh -c '$SCENE killed daemon-with-cuda "
+    inside += "trainer-with-detached-helpers; sleep 600' >/dev/scene &"
+    _, text = shell(
+        with_gap(),
+        f"{inside} until [ -s /dev/scene ]; do sleep 0.1; done; sleep 1; $DOCTOR ps --json",
+    )
+    assert len(report(text).finding("memory.leaked")["pids"]) == 1
+    assert "in their container, which has ended" in report(text).text("memory.leaked")
+
+
+def test_the_workers_of_a_real_gloo_rank_are_a_leak():
+    _, scene, text = shell(with_gap(), "$SCENE gloo-rank", "$DOCTOR ps --json")
+    holders = report(text)["captures"]["holders"]["processes"]
+    assert [holder["listens"] for holder in holders] == [True, True]
+    assert report(text).finding("memory.leaked")["pids"] == json.loads(scene)["gloo-rank"]
 
 
 @pytest.mark.parametrize(
@@ -50,9 +88,10 @@ def test_a_leak_is_exactly_the_orphan_and_its_children(command):
     [
         [job("nohup", orphan=True, workers=2)],
         [job("not listed in a container", listed=False, workers=2)],
-        [job("host pid", foreign_pid=91234), leak("the same job", 0)],
+        [job("host pid", foreign_pid=91234), detached("the same job", 0)],
         [job("host pid that is pid 1 here", foreign_pid=1)],
-        [leak("monitor", argv=["nvidia-persistenced"])],
+        [detached("monitor", argv=["nvidia-persistenced"], context=False)],
+        [detached("with children", workers=2)],
     ],
     ids=lambda jobs: jobs[0]["name"],
 )
@@ -65,9 +104,8 @@ def test_healthy_jobs_are_never_accused_or_ended(jobs):
 
 
 def test_among_real_processes_only_the_proven_leaks_are_ended():
-    leaks = ["plain", "mapped-only", "hostile-name", "stubborn"]
     lines = [
-        f"$SCENE {' '.join(HEALTHY + leaks)}",
+        f"$SCENE {' '.join(HEALTHY + LEAKS)}",
         "$DOCTOR ps --json",
         "$DOCTOR ps",
         "$DOCTOR reclaim",
@@ -77,27 +115,57 @@ def test_among_real_processes_only_the_proven_leaks_are_ended():
         with_gap(), *lines, "$DOCTOR reclaim --yes --grace 1", ALIVE
     )
     pids = json.loads(scene)
-    assert report(found).finding("memory.leaked")["pids"] == [pids[kind] for kind in leaks]
+    assert report(found).finding("memory.leaked")["pids"] == [
+        p for name in LEAKS for p in pids[name]
+    ]
     assert "\x1b" not in table + dry + said
-    assert set(pids.values()) <= numbers(before)
-    assert set(pids.values()) & numbers(after) == {pids[kind] for kind in HEALTHY}
-    assert f"pid {pids['stubborn']} outlived SIGTERM" in said
+    assert all(set(started) <= numbers(before) for started in pids.values())
+    assert [name for name in pids if not set(pids[name]) <= numbers(after)] == LEAKS
+    assert [name for name in pids if set(pids[name]) & numbers(after)] == HEALTHY
+    assert f"pid {pids['killed-stubborn'][0]} outlived SIGTERM" in said
     assert "No device memory was freed." in said  # this gap belongs to a neighbour
 
 
-def test_short_of_proof_the_suspects_are_shown():
-    _, scene, found = shell(with_gap(), "$SCENE busy", "$DOCTOR ps --json")
-    assert report(found).ids == ["memory.unaccounted"]
-    assert re.search(
-        rf"Suspect: pid {json.loads(scene)['busy']} .*not idle",
-        report(found).text("memory.unaccounted"),
+def test_a_suspect_is_shown_with_a_command_that_ends_it_and_no_other():
+    machine = scenario(processes=[detached(workers=2), detached("another", uid=1002)])
+    paste = "eval \"$($DOCTOR ps | grep -m1 '^    .* reclaim --pid')\""
+    started, found, dry, said, alive = shell(
+        machine, "$DOCTOR ps --json", "$DOCTOR reclaim --yes --all-users", paste, ALIVE
     )
+    first, another = started["detached"][0], started["another"][0]
+    assert report(found).ids == ["memory.unaccounted"]
+    assert f"Suspect: pid {first} " in report(found).text("memory.unaccounted")
+    assert report(found).command().startswith("ps ")
+    assert f"reclaim --pid {first} --yes\n" in dry
+    assert f"reclaim --pid {another} --yes --all-users\n" in dry
+    assert "9000 MiB freed" in said
+    assert {*started["detached"], another} & numbers(alive) == {another}
+
+
+def test_naming_a_pid_keeps_every_safeguard():
+    jobs = [job("job", workers=1), detached(), detached("theirs", uid=1002), leak(gpu=1)]
+
+    def pid(name):
+        return f"$(echo $ACCEL_SIM_PIDS | sed 's/.*\"{name}\": ..pid.: //; s/,.*//')"
+
+    attempts = [
+        f"--pid {pid('job')} --yes",
+        f"--pid $(({pid('job')} + 1)) --yes",
+        f"--pid {pid('detached')} --pid 1 --yes",
+        f"--pid {pid('theirs')} --yes",
+        f"--pid {pid('detached')}",
+    ]
+    lines = [f"$DOCTOR reclaim {attempt} >/dev/null 2>&1; echo $?" for attempt in attempts]
+    started, *statuses, alive = shell(scenario(processes=jobs), *lines, ALIVE)
+    assert list(map(int, statuses)) == [2, 2, 2, 1, 0]
+    everyone = {pid for pids in started.values() for pid in pids}
+    assert everyone - numbers(alive) == {started["leak"][0]}  # it was killed from the start
 
 
 def test_even_root_ends_only_its_own_leaks_unless_told():
     machine = scenario(
         processes=[
-            leak("mine", 8192, workers=1),
+            leak("mine", 8192),
             leak("theirs", gpu=1, uid=1002, ignore_sigterm=True),
         ]
     )
@@ -107,7 +175,7 @@ def test_even_root_ends_only_its_own_leaks_unless_told():
     )
     everyone = {*started["mine"], *started["theirs"]}
     assert (everyone & numbers(between), everyone & numbers(after)) == (
-        set(started["theirs"]),
+        set(started["theirs"][1:]),
         set(),
     )
     assert ("8192 MiB freed" in own, "30720 MiB freed" in others) == (True, True)
@@ -119,17 +187,18 @@ def test_the_printed_fix_frees_the_memory():
     assert (report(text).ids, report(text).device_field("memory_used_mib")) == ([], [0, 0])
 
 
-def test_with_a_hung_driver_nothing_is_ended():
-    machine = scenario(processes=[leak()], faults=[fault("nvmlDeviceGetMemoryInfo*", "hang")])
+@pytest.mark.parametrize("call", ["nvmlInit*", "nvmlDeviceGetMemoryInfo*"])
+def test_with_a_hung_driver_reclaim_says_that_it_could_not_look(call):
+    machine = scenario(processes=[leak()], faults=[fault(call, "hang")])
     started, said, alive = shell(machine, "$DOCTOR reclaim --yes --timeout 2", ALIVE)
-    assert "Nothing is proven" in said
-    assert set(started["leak"]) <= numbers(alive)
+    assert ("Could not look" in said, "Nothing is proven" in said) == (True, False)
+    assert set(started["leak"][1:]) <= numbers(alive)
 
 
 @pytest.mark.skipif(not shutil.which("lsof"), reason="lsof is not installed")
 def test_the_holders_are_those_that_lsof_finds():
     machine = scenario(processes=[job("job", workers=3), leak(gpu=1, uid=1002)])
-    lines = ["$SCENE mapped-only nohup", "$DOCTOR ps --json", "lsof -w -t /dev/nvidia*"]
+    lines = ["$SCENE killed-mapped-only nohup", "$DOCTOR ps --json", "lsof -w -t /dev/nvidia*"]
     _, _, text, lsof = shell(machine, *lines)
     held = {
         entry["pid"] for entry in report(text)["captures"]["holders"]["processes"] if entry["nodes"]
@@ -139,7 +208,9 @@ def test_the_holders_are_those_that_lsof_finds():
 
 
 def test_without_root_an_empty_scan_is_no_evidence():
-    _, text = shell(scenario(processes=[leak(uid=1002)]), f"{AS_NOBODY} $DOCTOR ps --json")
+    _, text = shell(
+        scenario(processes=[leak(uid=1002, listed=False)]), f"{AS_NOBODY} $DOCTOR ps --json"
+    )
     assert (report(text).ids, report(text).outcome("memory.leaked")) == (
         ["memory.unaccounted"],
         "undetermined",
@@ -197,7 +268,7 @@ def test_kunlunxin_finds_and_frees_a_leak_on_a_node_with_another_number():
         "5.0.21.21",
         ["kunlunxin"],
     )
-    assert report(text).finding("memory.leaked")["pids"] == started["leak"]
+    assert report(text).finding("memory.leaked")["pids"] == started["leak"][1:]
     assert "XPU 0 (P800 OAM): 8192 MiB freed" in said
 
 

@@ -105,9 +105,9 @@ def test_ps_names_the_job_and_triage_reads_the_table(vendor, tmp_path):
 
 @pytest.mark.parametrize(("vendor", "proven"), [("ascend", True), ("amd", False), ("intel", False)])
 def test_a_leak_is_ended_only_where_the_tool_lists_every_holder(vendor, proven):
-    leak = {"name": "leak", "mib": 20000, "orphan": True, "listed": False}
+    leak = {"name": "leak", "mib": 20000, "killed": True, "listed": False, "workers": 2}
     pids, _, alive = shell(machine(vendor, processes=[leak]), "$DOCTOR reclaim --yes", ALIVE)
-    assert (pids["leak"][0] not in numbers(alive)) == proven
+    assert (pids["leak"][1] not in numbers(alive)) == proven
 
 
 @pytest.mark.parametrize("integrated", ["8086:a7a0", "1002:1681"])

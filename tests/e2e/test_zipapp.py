@@ -35,7 +35,7 @@ def archive(tmp_path_factory):
 @pytest.mark.parametrize("name", PYTHONS)
 def test_it_diagnoses_with_no_install(name, archive, env):
     start, python = [PYTHONS[name], "-IS", archive], env.torch("2.13.0+cpu", None).python
-    leak = {"name": "leak", "mib": 9000, "orphan": True, "listed": False}
+    leak = {"name": "leak", "mib": 9000, "killed": True, "workers": 1}
     run = [*start, "run", "--json", "--no-redact", "--python", python]
     report = report_of(execute(run, on=scenario(processes=[leak]), cwd="/"))
     assert report.problems == ["torch.cpu-build", "memory.leaked"]

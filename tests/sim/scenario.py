@@ -45,6 +45,8 @@ class Process:
     uid: int = 0
     cwd: str = "work"
     orphan: bool = False
+    killed: bool = False
+    context: bool = True
     listed: bool = True
     workers: int = 0
     ignore_sigterm: bool = False
@@ -53,6 +55,8 @@ class Process:
     def __post_init__(self) -> None:
         require(self.argv and isinstance(self.argv, list), "argv is a list that is not empty")
         require(self.mib >= 0 and 0 <= self.workers <= 32, "bad mib, or more than 32 workers")
+        require(self.workers or not self.killed, "a killed process leaves only its workers")
+        self.orphan = self.orphan or self.killed
 
 
 @dataclass

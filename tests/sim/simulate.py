@@ -45,7 +45,7 @@ def build() -> Path:
                 link = f"-Wl,-Bsymbolic,-z,nodelete,-soname,{name}"
                 flags = ["-shared", "-fPIC", f"-DSIM_{part}", link]
                 subprocess.check_call([*cc, *flags, "-o", out / name, HERE / "simdriver.c", "-ldl"])
-            subprocess.check_call([*cc, "-o", out / "holder", HERE / "holder.c"])
+            subprocess.check_call([*cc, "-o", out / "holder", HERE / "holder.c", "-ldl"])
             with suppress(OSError):  # a parallel run got there first
                 out.rename(target)
     return target
@@ -194,8 +194,10 @@ def start_holder(s: Scenario, p: Process, root: Path, cleanup: ExitStack) -> lis
         shutil.copy(root / "lib/holder", program)
     if not os.path.isabs(p.cwd):
         cwd.mkdir(parents=True, exist_ok=True)
-    nodes = " ".join(f"/dev/{name}" for name in node_names(s, s.gpus[p.gpu].minor))
+    names = node_names(s, s.gpus[p.gpu].minor)
+    nodes = " ".join(f"/dev/{name}" for name in names if p.context or "uvm" not in name)
     knobs = {"WORKERS": p.workers, "ORPHAN": p.orphan, "IGNORE_TERM": p.ignore_sigterm}
+    knobs |= {"KILLED": p.killed, "CUDA": p.context and s.vendor == "nvidia"}
     env = {"HOLD_NODES": nodes} | {f"HOLD_{key}": str(int(v)) for key, v in knobs.items()}
     parent = subprocess.Popen(
         p.argv, executable=program, env=env, cwd=cwd, user=p.uid, group=p.uid, extra_groups=[],
@@ -204,10 +206,12 @@ def start_holder(s: Scenario, p: Process, root: Path, cleanup: ExitStack) -> lis
     end_later(parent.pid, cleanup)
     pids = [int(word) for word in parent.stdout.read().split()] if parent.stdout else []
     require(pids, f"process {p.name!r} could not open its device nodes")
-    for pid in pids:
+    for pid in pids[p.killed :]:
         end_later(pid, cleanup)
     if p.orphan:
         parent.wait()
+    if p.killed and s.pid_namespace:  # as the namespace's init, reap it now
+        os.waitpid(pids[0], 0)
     return [pids[0], 0 if p.orphan else parent.pid, *pids[1:]]
 
 

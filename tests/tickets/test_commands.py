@@ -32,7 +32,7 @@ def test_a_report_of_each_version_opens_whole(version):
 
 @pytest.mark.parametrize("command", ["run", "ps", "dataloader"])
 def test_a_saved_report_gives_the_findings_of_the_live_run(command, tmp_path):
-    orphan = {"name": "left", "mib": 20000, "orphan": True, "listed": False}
+    orphan = {"name": "left", "mib": 20000, "killed": True, "workers": 1}
     result = doctor(command, "--json", on=scenario(**OLD_DRIVER, processes=[orphan]))
     live, again = report_of(result), report_of(triage(tmp_path, result.stdout))
     assert (again.ids, again["devices"], again["checks"][0]["id"]) == (

@@ -344,6 +344,12 @@ CASES = {
     ),
 }
 
+
+def open_modules():
+    banner = "NVRM version: NVIDIA UNIX Open Kernel Module for x86_64  580.95.05  Release Build"
+    return in_pid_namespace().set("nvidia_kernel", banner=banner)
+
+
 CASES |= {
     "memory.leaked": (
         [
@@ -351,8 +357,14 @@ CASES |= {
             M().uses(30000, (49, 30000)).orphan(50),  # the driver still lists the dead parent
             M().uses(30000, (60, 20000)).holder(60, group=7).orphan(50, group=7),
             M().uses(80000).orphan(50),
+            M().uses(30000).siblings(50),
+            M().uses(30000).orphan(50, listens=True, serves=False),
+            M().uses(30000, (49, 30000)).orphan(50, context=None, group=40),
+            M().uses(30000, (49, 30000)).orphan(50).holder(49, nodes=[]),  # its pid was reused
+            open_modules().uses(30000, (49, 30000)).orphan(50, context=None, group=49),
+            in_pid_namespace().uses(30000, (91234, 30000)).orphan(50),  # listed by its host pid
             p800()
-            .orphan(50, nodes=["/dev/xpu6"])
+            .siblings(50, nodes=["/dev/xpu6"])
             .with_stack(
                 runs={
                     "table": child(
@@ -366,15 +378,24 @@ CASES |= {
         [
             M().orphan(50),
             M().uses(30000, (50, 30000)).orphan(50),
-            in_pid_namespace().uses(30000, (91234, 30000)).orphan(50),
+            in_pid_namespace().uses(30000, (91234, 30000)).orphan(50, context=None),
+            in_pid_namespace().uses(30000, (49, 30000)).orphan(50, context=None, group=49),
+            open_modules()
+            .set("host", kernel_version="4.4.0")  # gVisor
+            .uses(30000, (49, 30000))
+            .orphan(50, context=None, group=49),
+            open_modules().uses(30000, (49, 30000)).orphan(60, context=None, group=59),
+            in_pid_namespace().uses(30000).siblings(50, has_forked=True),
+            in_pid_namespace().uses(30000).siblings(50, opening=None),
+            in_pid_namespace().uses(30000).siblings(50, parent_is_origin=True),
+            in_pid_namespace().uses(30000).siblings(50, parent_is_origin=None),
             in_pid_namespace().uses(30000).holder(50),
             in_pid_namespace().uses(30000, gpu=1).orphan(50),
             *(
                 in_pid_namespace().uses(30000).orphan(50, **doubt)
                 for doubt in (
                     {"forked": False},
-                    {"parent_is_origin": True},
-                    {"parent_is_origin": None},
+                    {"context": None},
                     {"idle": False},
                     {"listens": True},
                     {"listens": None},
@@ -387,7 +408,7 @@ CASES |= {
             .orphan(50)
             .holder(51, ancestors=[50, 1], idle=False, listens=False),
             in_pid_namespace().uses(30000, (51, 100)).orphan(50).holder(51, ancestors=[50, 1]),
-            in_pid_namespace().uses(30000, (40, 100)).holder(40).orphan(50, group=40),
+            in_pid_namespace().uses(30000, (40, 100)).holder(40).siblings(50, group=40),
             M().uses(30000, (60, None)).holder(60).orphan(50),
             M().uses(30000).orphan(50).set("host", kernel_version="5.15-microsoft-standard-WSL2"),
         ],
@@ -400,6 +421,8 @@ CASES |= {
         ],
         [
             M().uses(20100, (60, 20000)).holder(60),
+            M().uses(60000, (60, 5000)).holder(60),  # managed memory
+            M().uses(3534).gpu(0, graphics=[[60, 1204 << 20]]).holder(60).orphan(70, context=None),
             M().gpu(0, memory={"total": 80 << 30, "free": 79 << 30, "reserved": None}),
             M().uses(30000, (60, 30000)).set("holders", unseen=[60]),
             M().uses(30000).gpu(0, name="NVIDIA GH200 480GB").gpu(1, name="NVIDIA GH200 480GB"),

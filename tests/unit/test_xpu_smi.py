@@ -49,10 +49,10 @@ def leaking_p800():
 
 
 def test_orphans_on_cards_that_cannot_be_told_apart_prove_nothing():
-    machine = leaking_p800().orphan(50, nodes=["/dev/xpu2"]).orphan(60, nodes=["/dev/xpu6"])
+    machine = leaking_p800().siblings(50, nodes=["/dev/xpu2"]).siblings(60, nodes=["/dev/xpu6"])
     assert machine.diagnose().problems == ["memory.unaccounted"]
     machine.stack["runs"]["details"] = child(output=fixture("details"))
-    assert machine.diagnose().finding("memory.leaked")["pids"] == [50]
+    assert machine.diagnose().finding("memory.leaked")["pids"] == [50, 51]
 
 
 @settings(derandomize=True, deadline=None, max_examples=300)

@@ -9,6 +9,7 @@ from accel_doctor.probes import procfs
 from accel_doctor.probes.loaders.limits import room_of
 from accel_doctor.probes.loaders.records import job_record, orphan_record, reader_record
 from accel_doctor.probes.loaders.workers import Worker, find_crews
+from accel_doctor.probes.process_records import record
 
 _LINUX_ONLY = Outcome.undetermined("only Linux shows workers and their memory")
 
@@ -33,7 +34,7 @@ def loaders(context: Context) -> Json | Outcome:
     crews = find_crews(context.request.pid)
     jobs = [job for crew in crews.attached if (job := job_record(crew))]
     orphans: list[Worker] = []
-    unsure: list[int] = []
+    unsure: list[Worker] = []
     if crews.detached:
         from accel_doctor.probes.loaders.orphans import survivors
 
@@ -42,7 +43,8 @@ def loaders(context: Context) -> Json | Outcome:
     return {
         "jobs": jobs,
         "orphans": [entry for worker in orphans if (entry := orphan_record(worker.stat))],
-        "unknown": crews.unknown + unsure,
+        "unknown": crews.unknown + [worker.stat.pid for worker in unsure],
+        "suspects": [entry for worker in unsure if (entry := record(worker.stat))],
         "hidden": procfs.hides_other_users(),
     }
 

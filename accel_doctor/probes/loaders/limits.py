@@ -11,6 +11,8 @@ from accel_doctor.probes import procfs
 from accel_doctor.probes.files import read_text
 
 _MIB = 1 << 20
+# For a /dev/shm with no limit, Linux gives a size of 0, and gVisor one of 8 billion GiB.
+_NO_SHM_LIMIT_MIB = 1 << 30
 _FILES = {
     1: ("memory.limit_in_bytes", "memory.usage_in_bytes", "memory.oom_control"),
     2: ("memory.max", "memory.current", "memory.events"),
@@ -92,7 +94,7 @@ def _shm(pid: int | str) -> Json | None:
     except OSError:
         return None
     total, free = (round(n * space.f_frsize / _MIB, 1) for n in (space.f_blocks, space.f_bavail))
-    return {"total_mib": total, "free_mib": free} if total else None  # 0 is "no limit"
+    return {"total_mib": total, "free_mib": free} if 0 < total < _NO_SHM_LIMIT_MIB else None
 
 
 def _cpus(pid: int | str) -> int | None:

@@ -2,36 +2,54 @@
 
 from __future__ import annotations
 
+import re
+import signal
 import stat
 import time
 from collections.abc import Sequence
 from contextlib import suppress
 
 from accel_doctor.probes import procfs
+from accel_doctor.probes.loaders.records import shm_patterns
 from accel_doctor.probes.loaders.workers import Worker, ends, is_fork_server
+from accel_doctor.probes.sockets import SocketTables
 
 _NOTICE_S, _SHUTDOWN_S, _STEP_S = 6.0, 15.0, 0.25
 
 
-def survivors(detached: Sequence[Worker]) -> tuple[list[Worker], list[int]]:
-    """The orphans, and the pids of those that may yet be a job in their own right."""
-    unnamed = [worker for worker in detached if not worker.named]
-    idle = procfs.idle_among([worker.stat.pid for worker in unnamed])
-    waiting = [w for w in unnamed if w.stat.pid in idle and _only_waits(w.stat.pid)]
+def survivors(detached: Sequence[Worker]) -> tuple[list[Worker], list[Worker]]:
+    """The orphans, and those that may yet be a job in their own right."""
+    unnamed = [worker for worker in detached if not worker.named and _is_marked(worker, detached)]
+    idle, tables = procfs.idle_among([worker.stat.pid for worker in unnamed]), SocketTables()
+    waiting = [w for w in unnamed if w.stat.pid in idle and _waits_for_work(w.stat.pid, tables)]
     fed = _pipes_of_others({worker.stat.pid for worker in waiting}) if waiting else set()
     proven = [w for w in detached if w.named or (w in waiting and not _reads(w.stat.pid) & fed)]
-    stayed = _outstay(proven)
-    return stayed, [worker.stat.pid for worker in detached if worker not in proven]
+    return _outstay(proven), [worker for worker in detached if worker not in proven]
 
 
-def _waits_in(task: int | str) -> bytes:
-    return procfs.read_or_empty(task, "wchan")
+def _is_marked(worker: Worker, detached: Sequence[Worker]) -> bool:
+    """faulthandler and Paddle catch a worker's signals in any process, and SIGILL with them.
+
+    Then it takes another sign of a loader: a sibling, or a batch in /dev/shm.
+    """
+    pid = worker.stat.pid
+    if not int(procfs.status(pid).get("SigCgt", "0"), 16) >> (signal.SIGILL - 1) & 1:
+        return True
+    family = (worker.stat.group, worker.owner, worker.method)
+    siblings = [w for w in detached if (w.stat.group, w.owner, w.method) == family]
+    return len(siblings) > 1 or bool(shm_patterns(pid))
 
 
-def _only_waits(pid: int) -> bool:
-    """A program that sleeps on a timer, serves a socket or computes on a GPU has its own life."""
-    on_timer = b"nanosleep" in _waits_in(pid)
-    return not on_timer and procfs.peer_sockets(pid) == [] and not procfs.has_driver_threads(pid)
+def _waits_for_work(pid: int, tables: SocketTables) -> bool:
+    """A worker waits on its queues, which are pipes. A timer or an event is a life of its own."""
+    on_a_queue = re.search(rb"poll|pipe_(read|wait)", procfs.waits_in(pid)) or _is_blocked(pid)
+    listeners = tables.of(pid, is_worker=True)
+    serves = not listeners or listeners.for_peers
+    return bool(on_a_queue) and not serves and not procfs.has_driver_threads(pid)
+
+
+def _is_blocked(pid: int) -> bool:
+    return any(b"pipe_write" in procfs.waits_in(thread) for thread in procfs.threads(pid))
 
 
 def _reads(pid: int) -> set[str]:
@@ -61,7 +79,7 @@ def _outstay(workers: list[Worker]) -> list[Worker]:
         doubtful = {w: now.cpu_ticks for w, now in alive.items() if not _cannot_end(w)}
         elapsed = time.monotonic() - began
         # One that is shutting down uses the CPU, and one that polls has yet to notice.
-        polls = any(b"poll" in (at := _waits_in(w.stat.pid)) or len(at) < 2 for w in doubtful)
+        polls = any(b"poll" in (at := procfs.waits_in(w.stat.pid)) or len(at) < 2 for w in doubtful)
         calm = calm + 1 if doubtful == ticks and not (polls and elapsed < _NOTICE_S) else 0
         if not doubtful or calm >= 3 or elapsed > _SHUTDOWN_S:
             return list(alive)
@@ -73,4 +91,4 @@ def _cannot_end(worker: Worker) -> bool:
     """Paddle's never look, a fork server's watch the server, and a full pipe blocks the exit."""
     if worker.framework == "paddle" or worker.method == "forkserver":
         return True
-    return any(b"pipe_write" in _waits_in(thread) for thread in procfs.threads(worker.stat.pid))
+    return _is_blocked(worker.stat.pid)

@@ -52,11 +52,15 @@ def orphan_record(process: procfs.Stat) -> Json | None:
         opened = (path for number, path in procfs.descriptors(process.pid).items() if number > 2)
         data = {path for path in opened if re.match(r"/(?!dev/|proc/|sys/|memfd:)", path)}
         entry["files"] = sorted(data)[:_FILES_KEPT]
-    # Its files are named by the pid that it knows itself by.
-    own = procfs.status(process.pid).get("NSpid", str(process.pid)).split()[-1]
-    names, prefixes = names_in("/dev/shm"), (f"paddle_{own}_", f"torch_{own}_")
-    entry["shm_patterns"] = [f"{p}*" for p in prefixes if any(n.startswith(p) for n in names)]
+    entry["shm_patterns"] = shm_patterns(process.pid)
     return entry
+
+
+def shm_patterns(pid: int) -> list[str]:
+    """A worker's files in /dev/shm are named by the pid that it knows itself by."""
+    own = procfs.status(pid).get("NSpid", str(pid)).split()[-1]
+    names, prefixes = names_in("/dev/shm"), (f"paddle_{own}_", f"torch_{own}_")
+    return [f"{prefix}*" for prefix in prefixes if any(n.startswith(prefix) for n in names)]
 
 
 def reader_record(process: procfs.Stat, folder: str) -> Json | None:

@@ -76,7 +76,7 @@ def _as_worker(process: procfs.Stat, everyone: Mapping[int, procfs.Stat]) -> Wor
     if not named and not process.forked and not process.name.startswith(("python", "pt_")):
         return None
     spawned = "--multiprocessing-fork" in procfs.arguments(process.pid)
-    if not named and not ((process.forked or spawned) and _has_extra_null(process.pid)):
+    if not named and not ((process.forked or spawned) and is_multiprocessing_child(process.pid)):
         return None
     parent = everyone.get(process.ppid)
     if parent and not parent.forked and is_fork_server(parent.pid):
@@ -90,8 +90,8 @@ def is_fork_server(pid: int) -> bool:
     return b"from multiprocessing.forkserver import main" in procfs.read_or_empty(pid, "cmdline")
 
 
-def _has_extra_null(pid: int) -> bool:
-    """multiprocessing gives each child this for its stdin. A daemonised trainer has none."""
+def is_multiprocessing_child(pid: int) -> bool:
+    """multiprocessing gives each child an extra /dev/null for stdin. A daemon has none."""
     try:
         return "/dev/null" in ends(pid, stat.S_IRUSR, "/dev/null")
     except OSError:

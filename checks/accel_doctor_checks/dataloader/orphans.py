@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from accel_doctor.api import Outcome, Verdicts, check, parser
 from accel_doctor.facts.loaders import Loaders, Member
-from accel_doctor.facts.processes import Leftovers, Viewer
+from accel_doctor.facts.processes import Leftovers, Suspect, Viewer
 from accel_doctor_checks.dataloader.rules import ORPHANS
 from accel_doctor_checks.reclaim_fixes import reclaim_fix
 from accel_doctor_checks.wording import counted, duration, size
@@ -12,6 +12,7 @@ from accel_doctor_checks.wording import counted, duration, size
 _WHY = (
     "These are data-loader workers that no live trainer feeds, and that do not end by themselves."
 )
+_DOUBT = "like a worker with no trainer, but it may be a job in its own right"
 _SHOWN = 16
 
 
@@ -25,7 +26,9 @@ def blind_spot(loaders: Loaders) -> str:
 @parser()
 def leftovers(loaders: Loaders) -> Leftovers:
     leaves = {orphan.process.pid: tuple(orphan.shm_patterns) for orphan in loaders.orphans}
-    return Leftovers(tuple(o.process for o in loaders.orphans), _WHY, blind_spot(loaders), leaves)
+    processes = tuple(orphan.process for orphan in loaders.orphans)
+    suspects = tuple(Suspect(process, _DOUBT) for process in loaders.suspects)
+    return Leftovers(processes, _WHY, blind_spot(loaders), leaves, suspects)
 
 
 def _line(orphan: Member) -> str:

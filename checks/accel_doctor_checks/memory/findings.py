@@ -7,13 +7,15 @@ from collections.abc import Iterator
 from accel_doctor.api import Fix, Outcome, Verdicts, check
 from accel_doctor.facts.devices import Device
 from accel_doctor.facts.host import Environment, Host
-from accel_doctor.facts.processes import Process, Viewer
+from accel_doctor.facts.processes import Process, Suspect, Viewer
 from accel_doctor.knowledge.frameworks import TITLES
+from accel_doctor_checks.device_fixes import read_the_log
 from accel_doctor_checks.memory.leaks import Standings, blind_spot, proven_leaks
 from accel_doctor_checks.memory.ledger import Account, Entry, Ledger
+from accel_doctor_checks.memory.proof import has_own_context
 from accel_doctor_checks.memory.remedies import SHARES_TAKEN, free_card, grow_on_demand
 from accel_doctor_checks.memory.rules import HELD_BY_OTHERS, LEAKED, PREALLOCATED, UNACCOUNTED
-from accel_doctor_checks.reclaim_fixes import as_root, reclaim_fix
+from accel_doctor_checks.reclaim_fixes import reclaim_fix, suspect_fix
 from accel_doctor_checks.wording import counted, duration, size
 
 _COMMANDS = ("run", "ps")
@@ -48,20 +50,19 @@ def leaked(
     proven = proven_leaks(ledger, standings)
     if not proven.processes:
         yield from _unsure(ledger)
-        if any(account.has_gap for account in ledger.accounts):
+        if standings.suspects or any(account.has_gap for account in ledger.accounts):
             yield Outcome.undetermined(
                 "memory is unaccounted for, but no holder is proven to be a leak"
             )
         return
-    total = sum(account.unaccounted_mib or 0 for account in standings.leaking)
     cards = ", ".join(account.device.label for account in standings.leaking)
     blocks = any(
         _nearly_full(a.device) and _about_to_be_used(a, environment) for a in standings.leaking
     )
     yield LEAKED.found(
         "error" if blocks else "warning",
-        f"{size(total)} on {cards} is held by {counted(len(proven.processes), 'leftover')} of a "
-        "job that has ended.",
+        f"{standings.amount} on {cards} is held by {counted(len(proven.processes), 'leftover')} "
+        "of a job that has ended.",
         [proven.why, *map(_line, proven.processes[:_SHOWN])],
         reclaim_fix(proven.processes, viewer),
     )._replace(pids=tuple(process.pid for process in proven.processes))
@@ -71,12 +72,15 @@ def leaked(
 def unaccounted(ledger: Ledger, standings: Standings, viewer: Viewer, host: Host) -> Verdicts:
     yield from _unsure(ledger)
     for account in (a for a in ledger.accounts if a.has_gap and a not in standings.leaking):
-        suspects = _suspects(account, ledger, standings)
+        suspects = [s for s in standings.suspects if account.is_held_by(s.process)]
+        # NVML lists neither a job's managed memory nor all of a desktop's.
+        in_use = any(entry.alive for entry in account.entries) and not account.dead_pids
         # A live job that the driver leaves out is normal, and inside a container so is a neighbour.
         explained = (
             host.own_pids
             or account.lingers
-            or any(not p.forked or p.parent_is_origin for p in suspects)
+            or in_use
+            or any(_is_a_live_job(suspect.process) for suspect in suspects)
         )
         yield UNACCOUNTED.found(
             "info" if explained else "warning",
@@ -85,44 +89,39 @@ def unaccounted(ledger: Ledger, standings: Standings, viewer: Viewer, host: Host
             [
                 f"{account.device.used_mib} MiB are in use, and listed processes hold "
                 f"{account.attributed_mib}.",
-                *(
-                    f"The driver lists pid {e.listed.pid}, which has ended."
-                    for e in account.entries
-                    if not e.alive
-                ),
-                *(f"Suspect: {_line(p)}: {standings.of[p.pid].words}." for p in suspects[:_SHOWN]),
+                *(f"The driver lists pid {pid}, which has ended." for pid in account.dead_pids),
+                "The driver's list leaves out managed memory, and much of a desktop's."
+                if in_use
+                else "",
+                *(f"Suspect: {_line(s.process)}: {s.doubt}." for s in suspects[:_SHOWN]),
                 "This is a container: a neighbour's memory looks just like this."
                 if host.own_pids
                 else "",
                 blind_spot(ledger),
             ],
-            *_next_steps(ledger, suspects, viewer, host),
+            *_next_steps(ledger, suspects, viewer, host, in_use or account.lingers),
         )
 
 
-def _suspects(account: Account, ledger: Ledger, standings: Standings) -> list[Process]:
-    processes = (
-        ledger.holders.processes[pid] for pid, found in standings.of.items() if found.suspect
-    )
-    return [process for process in processes if account.is_held_by(process)]
+def _is_a_live_job(process: Process) -> bool:
+    return not process.forked or bool(process.parent_is_origin) or has_own_context(process)
 
 
 def _next_steps(
-    ledger: Ledger, suspects: list[Process], viewer: Viewer, host: Host
+    ledger: Ledger, suspects: list[Suspect], viewer: Viewer, host: Host, is_normal: bool
 ) -> Iterator[Fix]:
     if suspects:
-        pids = ",".join(str(process.pid) for process in suspects)
+        pids = ",".join(str(suspect.process.pid) for suspect in suspects)
         step = ["ps", "-o", "pid,user,lstart,stat,time,args", "-p", pids]
         yield Fix("see what the suspects are, and ask their owners before ending any", [step])
+        yield from (suspect_fix(suspect.process, viewer) for suspect in suspects[:_SHOWN])
     if not ledger.holders.complete and viewer.uid:
-        yield Fix("look again as root", [[*as_root(viewer), "ps"]])
+        yield Fix("look again as root", [[*viewer.as_root, "ps"]])
     if host.own_pids:
         yield Fix("look from the host, where every holder is visible", [["accel-doctor", "ps"]])
-    elif not suspects and (ledger.holders.complete or not viewer.uid):
-        yield Fix(
-            "no process holds the device: if the memory stays taken, reset the card or reboot",
-            risk="loses-work",
-        )
+    elif not suspects and not is_normal and (ledger.holders.complete or not viewer.uid):
+        yield read_the_log(host, "no process holds the device, so see whether the driver is stuck")
+        yield Fix("if the memory stays taken, reset the card or reboot", risk="loses-work")
 
 
 @check(HELD_BY_OTHERS, _COMMANDS)
@@ -174,7 +173,7 @@ def held_by_others(
 @check(PREALLOCATED, _COMMANDS)
 def preallocated(ledger: Ledger) -> Verdicts:
     for account in ledger.accounts:
-        for listed, process, _ in account.entries:
+        for listed, process, *_ in account.entries:
             held, name = listed.memory_mib or 0, process.framework if process else None
             if (
                 process

@@ -22,6 +22,7 @@ class Entry(NamedTuple):
     listed: DeviceProcess
     process: Process | None
     alive: bool
+    foreign: bool = False  # the pid may be the host's, for a process in here
 
 
 class Account(NamedTuple):
@@ -45,6 +46,15 @@ class Account(NamedTuple):
             share = int((self.device.total_mib or 0) * _UNREPORTED_RESERVE_SHARE)
             noise += max(share, _UNREPORTED_RESERVE_MIB)
         return (self.unaccounted_mib or 0) > noise
+
+    @property
+    def foreign_mib(self) -> int:
+        """What is listed under pids that mean nothing here, and may be the host's for our own."""
+        return sum(e.listed.memory_mib or 0 for e in self.entries if e.foreign)
+
+    @property
+    def dead_pids(self) -> list[int]:
+        return [entry.listed.pid for entry in self.entries if not entry.alive]
 
     @property
     def lingers(self) -> bool:
@@ -78,8 +88,10 @@ def ledger(inventories: list[Inventory], holders: Holders, host: Host) -> Ledger
 
 
 def _account(inventory: Inventory, device: Device, holders: Holders, host: Host) -> Account:
-    entries = tuple(_entry(listed, holders, host) for listed in device.processes)
+    entries = tuple(_entry(listed, inventory, holders, host) for listed in device.processes)
     account = Account(inventory, device, _nodes(inventory, device, holders), entries, None)
+    if device.health == "unresponsive" and not device.processes_complete:
+        return account._replace(unknown="the driver does not answer")
     if device.used_mib is None:
         return account._replace(unknown="its memory cannot be read")
     if device.used_mib and (
@@ -91,13 +103,16 @@ def _account(inventory: Inventory, device: Device, holders: Holders, host: Host)
     return account._replace(unaccounted_mib=max(device.used_mib - account.attributed_mib, 0))
 
 
-def _entry(listed: DeviceProcess, holders: Holders, host: Host) -> Entry:
+def _entry(listed: DeviceProcess, inventory: Inventory, holders: Holders, host: Host) -> Entry:
     process = holders.processes.get(listed.pid)
+    if not (process and process.nodes) and listed.pid in holders.dead_contexts:
+        return Entry(listed, None, alive=False)
     # In a pid namespace the driver may give the host's pids, and one can match a local stranger.
-    if process and process.nodes == () and host.own_pids and not host.wsl:
+    foreign = host.own_pids and (host.gvisor or not inventory.lists_own_pids)
+    if process and process.nodes == () and foreign and not host.wsl:
         process = None
-    cannot_tell = host.own_pids or listed.pid in holders.unseen or holders.hidden
-    return Entry(listed, process, alive=bool(process) or cannot_tell)
+    cannot_tell = foreign or listed.pid in holders.unseen or holders.hidden
+    return Entry(listed, process, bool(process) or cannot_tell, foreign and not process)
 
 
 def _nodes(inventory: Inventory, device: Device, holders: Holders) -> frozenset[str]:

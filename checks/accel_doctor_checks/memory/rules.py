@@ -18,9 +18,10 @@ UNACCOUNTED = Rule(
     "Device memory is in use that no listed process explains",
     symptom="The vendor's tool shows more memory in use than its processes add up to.",
     cause="In a container it is usually a neighbour's, or a local job that the driver does not "
-    "list, and is only info. On a host, a leftover that could not be proven holds it, or a stuck "
-    "driver does.",
-    fix="Look again as root on the host, and ask the suspects' owners.",
+    "list. Beside a live job or a desktop it is usually theirs. Those cases are only info. "
+    "Otherwise a leftover that could not be proven holds it, or a stuck driver does.",
+    fix="Look again as root on the host, and ask the suspects' owners. `accel-doctor reclaim --pid "
+    "N --yes` ends a suspect that nobody needs.",
     ignore_when="You are in a container, or on a Grace system, where pages stay in use after a "
     "job ends.",
     sources="NVIDIA's nvml.h; NVIDIA/nvidia-docker#1483.",
