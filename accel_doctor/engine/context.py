@@ -70,10 +70,10 @@ class Context(NamedTuple):
         """Run a script in the examined interpreter."""
         return self.runner.run(*examined_child(self.target, source, *args, env=env))
 
-    def run_own(self, source: str, *args: str) -> Json:
+    def run_own(self, source: str, *args: str, env: Mapping[str, str] | None = None) -> Json:
         """Run a script in our interpreter, which works even when the examined one does not."""
         argv = [sys.executable, "-ISB", "-c", source, *args]
-        env = {**self.target.env, **_LEAVE_NO_TRACE, **BYPASS_MPS}
+        env = {**(self.target.env if env is None else env), **_LEAVE_NO_TRACE, **BYPASS_MPS}
         capture = self.runner.run(argv, env, self.target.account)
         if capture["values"] or capture["step"] or capture["status"] == "timeout":
             return capture

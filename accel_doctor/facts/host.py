@@ -22,6 +22,7 @@ class Host(NamedTuple):
     is_root: bool
     secure_boot: bool
     shell: str = ""  # on Windows: cmd or powershell, as far as one can tell
+    scheduler: str | None = None  # Slurm, PBS or LSF, if jobs can be submitted from here
 
     @property
     def windows(self) -> bool:

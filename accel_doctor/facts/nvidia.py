@@ -10,6 +10,9 @@ from accel_doctor.facts.host import Node, PciDevice
 from accel_doctor.knowledge.versions import Version
 
 WSL_LIBRARIES = "/usr/lib/wsl/lib"
+NIXOS_LIBRARIES = "/run/opengl-driver/lib"
+# Where GKE, Colab and NixOS keep the driver's libraries. The loader does not look there by itself.
+DRIVER_FOLDERS = ("/usr/local/nvidia/lib64", "/usr/lib64-nvidia", NIXOS_LIBRARIES)
 
 
 class NvidiaKernel(NamedTuple):
@@ -21,6 +24,7 @@ class NvidiaKernel(NamedTuple):
     nvswitches: int
     lent_by_windows: bool = False  # WSL has the Windows driver's libcuda
     open_modules: bool = False
+    bus_read: bool = True
 
 
 class Nvml(NamedTuple):
@@ -44,6 +48,7 @@ class Libcuda(NamedTuple):
     init: int | None
     devices: tuple[Device, ...] | None
     stall: str | None
+    off_path: str = ""  # the folder in which it was found, after the loader had not
 
 
 class NvidiaStack(NamedTuple):

@@ -45,6 +45,7 @@ class TorchLibraries(NamedTuple):
     missing: tuple[str, ...]
     foreign: tuple[ForeignLibrary, ...]
     cudnn_on_disk: Version
+    finds_driver: bool = False  # a RUNPATH of its libraries leads to libcuda, as on NixOS
 
 
 class TorchImport(NamedTuple):

@@ -27,6 +27,7 @@ XIDS = {
     32: Xid("corrupt command stream", _RESTART),
     43: Xid("a channel was stopped after its job's fault", "None: the GPU is healthy."),
     45: Xid("clean-up after another error, or after a kill", "Follow the other Xid, if any."),
+    46: Xid("the GPU stopped processing", _RESET, True),
     48: Xid("double-bit ECC error", _RESET, True),
     62: Xid("a microcontroller halted", _RESET, True),
     63: Xid("a memory row was remapped", "None now."),
@@ -46,7 +47,11 @@ XIDS = {
     143: Xid("GPU initialisation failed", _RESET, True),
     144: Xid("NVLink error", _LINK),
     149: Xid("NVLink error", _LINK),
+    151: Xid("key rotation error", "Restart the virtual machine.", True),
     154: Xid("the recovery action changed", "Do what the log line says."),
+    155: Xid("an NVLink error that software defined", _RESET, True),
+    156: Xid("a resource of the GPU was retired", _RESET, True),
+    158: Xid("a fatal timeout in the GPU", _RESET, True),
 }
 RECOVERY_ACTION = 154
 UNLISTED = Xid("not in this release's table", "Look it up in NVIDIA's Xid catalogue.")

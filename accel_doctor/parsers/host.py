@@ -6,6 +6,8 @@ from accel_doctor.api import Json, Request, parser
 from accel_doctor.facts.host import Environment, Host, Node, PciBus, PciDevice
 from accel_doctor.knowledge import versions
 
+_JETSON_THOR = "2b00"  # the one integrated GPU that shows on the bus; unverified
+
 
 @parser("request")
 def request(capture: Json) -> Request:
@@ -18,7 +20,7 @@ def environment(capture: Json) -> Environment:
 
 
 @parser("host")
-def host(capture: Json) -> Host:
+def host(capture: Json, bus: PciBus | None) -> Host:
     release = dict(line.split("=", 1) for line in capture.get("os_release", ()))
     ids = f"{release.get('ID', '')} {release.get('ID_LIKE', '')}".replace('"', "").split()
     kernel = capture.get("kernel_version", "")
@@ -34,12 +36,19 @@ def host(capture: Json) -> Host:
         container=capture.get("container") or unnamed,
         own_pids=capture.get("own_pid_namespace", False),
         wsl=wsl,
-        jetson=capture.get("tegra", False),
+        jetson=capture.get("jetpack") or (capture.get("tegra", False) and not _has_card(bus)),
         user=capture.get("user"),
         is_root=capture.get("is_root", False),
         secure_boot=capture.get("secure_boot", False),
         shell=capture.get("shell", ""),
+        scheduler=capture.get("scheduler"),
     )
+
+
+def _has_card(bus: PciBus | None) -> bool:
+    """A Grace server may register a Tegra chip too, but its GPUs are cards on the bus."""
+    gpus = (d for d in (bus.devices if bus else ()) if d.device_class.startswith("03"))
+    return any(gpu.vendor == "10de" and gpu.device != _JETSON_THOR for gpu in gpus)
 
 
 @parser("pci")

@@ -15,7 +15,7 @@ from accel_doctor.parsers.host import nodes
 _VENDOR = "10de"
 _NO_PERMISSION, _BLOCKED, _GPU_IS_LOST, _RESET_REQUIRED = 4, 17, 15, 16
 _MIB = 1 << 20
-_NO_PID, _PROHIBITED = 2**32 - 1, 2
+_PID_LIMIT, _PROHIBITED = 2**26, 2
 
 
 @parser("nvidia_kernel")
@@ -32,6 +32,7 @@ def nvidia_kernel(capture: Json, bus: PciBus | None) -> NvidiaKernel:
         nvswitches=sum(device.device_class.startswith("0680") for device in ours),
         lent_by_windows=capture.get("wsl_libcuda", False),
         open_modules="Open Kernel Module" in capture["banner"],
+        bus_read=bus is not None,
     )
 
 
@@ -90,7 +91,8 @@ def _gpu(number: int, seen: Json, error: int | None) -> Device:
         for pid, size in seen.get(kind, ())
     ]
     # Drivers 535.43 to 535.86 write longer rows than pynvml reads, which spoils all but the first.
-    scrambled = any(not 0 < pid < _NO_PID for _, pid, _ in rows)
+    # nvidia-ml-py 12.535.77 has the wrong size too, and gives a number of bytes as a pid.
+    scrambled = any(not 0 < pid < _PID_LIMIT for _, pid, _ in rows)
     for kind, pid, size in [] if scrambled else rows:
         listed[pid] = DeviceProcess(pid, _mib(size), graphics=kind == "graphics")
     return Device(
@@ -143,6 +145,7 @@ def libcuda(capture: Json) -> Libcuda | Outcome:
         init=values.get("init"),
         devices=devices if "devices" in values and not values.get("init") else None,
         stall=f"libcuda, in {capture['step']}: {ended}" if ended else None,
+        off_path=capture.get("off_path", ""),
     )
 
 

@@ -64,4 +64,5 @@ def torch_libraries(capture: Json, packages: Packages | None) -> TorchLibraries:
         missing=tuple(capture["missing"]),
         foreign=tuple(foreign),
         cudnn_on_disk=cudnn,
+        finds_driver=capture.get("finds_driver", False),
     )

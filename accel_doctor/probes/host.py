@@ -38,6 +38,7 @@ _CONTAINER_FILES = {
     "/run/.containerenv": "podman",
     "/.dockerenv": "docker",
 }
+_SCHEDULERS = {"sbatch": "Slurm", "qsub": "PBS", "bsub": "LSF"}
 _HOST_PID_NAMESPACE = "pid:[4026531836]"
 _SECURE_BOOT = "/sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c"
 PCI = "/sys/bus/pci/devices"
@@ -83,6 +84,10 @@ def host(context: Context) -> Json:
         "own_pid_namespace": own_pids,
         "tegra": os.path.exists("/etc/nv_tegra_release")
         or "tegra" in read_text("/sys/devices/soc0/family").lower(),
+        "jetpack": os.path.exists("/etc/nv_tegra_release"),
+        "scheduler": next(
+            (name for tool, name in _SCHEDULERS.items() if context.which(tool)), None
+        ),
         "wsl": _is_wsl(context),
         "user": user_name(account.uid if account else os.geteuid()),
         "is_root": os.geteuid() == 0,

@@ -9,13 +9,15 @@ import time
 from importlib.util import find_spec
 
 from accel_doctor.api import Context, Json, Outcome, probe
+from accel_doctor.engine.context import BYPASS_MPS
 from accel_doctor.facts.host import Environment
-from accel_doctor.facts.nvidia import WSL_LIBRARIES
+from accel_doctor.facts.nvidia import DRIVER_FOLDERS, WSL_LIBRARIES
 from accel_doctor.probes.children import script
 from accel_doctor.probes.files import read_bytes, read_text
 from accel_doctor.probes.host import device_nodes
 
-_LOG_LINES_KEPT = 60
+_LOG_LINES_KEPT, _FAULTS_KEPT = 60, 200
+_FAULT = r"Xid \([^)]*\): \d+|GPU \S+ .*(?:fallen off|RmInitAdapter failed)|The NVIDIA GPU \S+"
 
 
 @probe("nvml", patience="unlimited")
@@ -26,12 +28,12 @@ def nvml(context: Context) -> Json | Outcome:
     folder = os.path.dirname(spec.origin)
     if spec.submodule_search_locations:  # the old rival distribution, which is a package
         folder = os.path.dirname(folder)
-    capture = context.run_own(script("nvml"), folder)
+    capture = _ask_driver(context, script("nvml"), folder)
     if capture["status"] == "crashed":
         # One GPU's crash ended the queries about all of them. Ask again, one at a time.
         values = capture["values"]
         capture["retries"] = {
-            str(index): context.run_own(script("nvml"), folder, str(index))
+            str(index): _ask_driver(context, script("nvml"), folder, str(index))
             for index in range(values.get("system", {}).get("count", 0))
             if not values.get("gpus", {}).get(str(index), {}).get("done")
         }
@@ -40,7 +42,28 @@ def nvml(context: Context) -> Json | Outcome:
 
 @probe("libcuda", patience="unlimited")
 def libcuda(context: Context) -> Json:
-    return context.run_own(script("libcuda"))
+    return _ask_driver(context, script("libcuda"))
+
+
+def _ask_driver(context: Context, source: str, *args: str) -> Json:
+    """Where our Python finds no driver library, the examined one may, or it lies off the path."""
+    capture = context.run_own(source, *args)
+    if capture["status"] != "ok" or _has_loaded(capture) or not os.path.exists("/dev/nvidiactl"):
+        return capture
+    env = {**context.target.env, **BYPASS_MPS}
+    if _has_loaded(examined := context.run_examined(source, *args, env=env)):
+        return examined
+    for folder in (f for f in DRIVER_FOLDERS if os.path.exists(f"{f}/libcuda.so.1")):
+        path = os.pathsep.join(filter(None, [env.get("LD_LIBRARY_PATH"), folder]))
+        if _has_loaded(
+            again := context.run_own(source, *args, env={**env, "LD_LIBRARY_PATH": path})
+        ):
+            return {**again, "off_path": folder}
+    return capture
+
+
+def _has_loaded(capture: Json) -> bool:
+    return bool(capture["values"].get("libraries"))
 
 
 @probe("driver_offers")
@@ -86,10 +109,20 @@ def kernel_log(context: Context) -> Json | Outcome:
         text = result["output"] if result["status"] == "ok" else None
     if text is None:
         return Outcome.undetermined("the kernel log cannot be read; run as root on the host")
-    lines = [line for line in text.splitlines() if "NVRM:" in line][-_LOG_LINES_KEPT:]
+    lines = _worth_keeping([line for line in text.splitlines() if "NVRM:" in line])
     # The name of a faulting process can be another user's business.
     kept = [re.sub(r"name=[^,]*, ?", "", line)[:400] for line in lines]
     return {"lines": kept, "clock_s": round(time.monotonic())}
+
+
+def _worth_keeping(lines: list[str]) -> list[str]:
+    """The last lines, and the latest of each fault on each GPU, whatever followed it."""
+    latest = {found[0]: n for n, line in enumerate(lines) if (found := re.search(_FAULT, line))}
+    kept = set(range(len(lines))[-_LOG_LINES_KEPT:])
+    for number in sorted(latest.values())[-_FAULTS_KEPT:]:
+        length = 3 if "The NVIDIA GPU" in lines[number] else 1  # that message has three lines
+        kept.update(range(number, min(number + length, len(lines))))
+    return [lines[number] for number in sorted(kept)]
 
 
 def _read_kmsg() -> str | None:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from accel_doctor.api import Context, Json, Outcome, probe
 from accel_doctor.facts.devices import Inventory
-from accel_doctor.facts.host import Environment
+from accel_doctor.facts.host import Environment, Host
 from accel_doctor.facts.masks import read_mask
 from accel_doctor.knowledge import versions
 
 
 @probe("script", patience="import")
 def script(
-    context: Context, environment: Environment, inventories: list[Inventory]
+    context: Context, environment: Environment, host: Host, inventories: list[Inventory]
 ) -> Json | Outcome:
     if context.request.path is None:
         return Outcome.not_applicable("only with --script")
@@ -24,7 +24,9 @@ def script(
 
     def count_under(mask: str) -> int | None:
         if not ours:
-            return None if inventories else 0
+            # A script on a login node is meant for another machine.
+            on_a_login_node = host.scheduler and not environment.in_slurm_job
+            return None if inventories or on_a_login_node else 0
         if ours.mask_variable != MASK or not devices:
             return None
         branch = next(iter(versions.parse(ours.driver_version)), None)

@@ -78,6 +78,7 @@ def torch_libraries(
     return {
         "own": own,
         "needed": needed,
+        "finds_driver": any(os.path.exists(f"{folder}/libcuda.so.1") for folder in search_path),
         "missing": missing + (_lost_cudnn_parts(cudnn) if cudnn else []),
         "offered": [
             {"variable": variable, "entry": entry, "path": path, "real": os.path.realpath(path)}
@@ -128,7 +129,7 @@ def _rivals(path: str, home: dict[str, str], variable: str) -> bool:
 def _needed(folder: str) -> tuple[list[str], list[str]]:
     needed: list[str] = []
     search_path: list[str] = []
-    for name in "libtorch_global_deps.so", "libtorch_cuda.so", "libtorch_cpu.so":
+    for name in "libtorch_global_deps.so", "libtorch_cuda.so", "libtorch_cpu.so", "libc10_cuda.so":
         dynamic = read_dynamic(f"{folder}/{name}")
         needed += [library for library in dynamic.needed if re.match(_CUDA_LIBRARY, library)]
         search_path += dynamic.search_path

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 from accel_doctor.api import Fix
 from accel_doctor.facts.host import Host, Node
+from accel_doctor.facts.processes import Viewer
 
 ASK_SLURM_FOR_A_GPU = Fix(
     "ask Slurm for a GPU, with this option on srun or sbatch",
     [["srun", "--gres=gpu:1", "--pty", "bash"]],
 )
 _GROUP_READS_AND_WRITES = 0o060
+_SLOWEST_HEALTHY_START_S = 100
 
 
 def node_access_fix(closed: Sequence[Node], host: Host) -> Fix:
@@ -43,6 +46,15 @@ def read_the_log(host: Host, why: str = "read the driver's own account first") -
     if host.windows or host.wsl:
         return Fix(f"{why}, in the System log of Windows' Event Viewer")
     return Fix(why, [host.as_root("dmesg", "--level=err,warn")] if host.system == "linux" else [])
+
+
+def look_for_longer(stall: str, viewer: Viewer | None) -> list[Fix]:
+    """A driver that is merely slow looks like a hung one, until it has been given enough time."""
+    waited = re.search(r"no answer in (\d+) s", stall)
+    if not waited or int(waited[1]) >= _SLOWEST_HEALTHY_START_S:
+        return []
+    step = [*(viewer.doctor if viewer else ["accel-doctor"]), "run", "--timeout", "120"]
+    return [Fix("it may be merely slow, so look again with more time", [step])]
 
 
 def shut_out(nodes: Sequence[Node]) -> list[Node]:

@@ -21,10 +21,11 @@ UNRESPONSIVE = Rule(
     symptom="nvidia-smi or torch.cuda.is_available() never returns, or dies with a signal.",
     cause="A GPU or its firmware is wedged, and every caller waits on it inside the kernel. Such a "
     "process can survive SIGKILL.",
-    fix="Read the kernel log for Xid lines, then reset the GPU or reboot.",
-    ignore_when="A host with many GPUs and no persistence mode can be slow on the first call, yet "
-    "healthy. Try once with a longer --timeout.",
-    sources="leptonai/gpud, on callers left in state D.",
+    fix="Try once with a longer --timeout. If it still does not answer, read the kernel log for "
+    "Xid lines, then reset the GPU or reboot.",
+    ignore_when="It answers with more time. With many GPUs and no persistence mode, the first call "
+    "can take over 25 seconds; `nvidia-smi -pm 1` cures that.",
+    sources="leptonai/gpud, on callers left in state D; Azure/AgentBaker#2829.",
     explains=_DOWNSTREAM,
 )
 NOT_LOADED = Rule(
@@ -33,7 +34,8 @@ NOT_LOADED = Rule(
     symptom='"Found no NVIDIA driver on your system", or nvidia-smi "couldn\'t communicate with '
     'the NVIDIA driver".',
     cause="The driver was never installed, was not rebuilt for a new kernel, is refused by Secure "
-    "Boot, lost the card to nouveau, or lacks its libraries. The CUDA in pip's torch is no driver.",
+    "Boot, lost the card to nouveau, or lacks its libraries or has them off the loader path. The "
+    "CUDA in pip's torch is no driver.",
     fix="Load the module if it is on disk; otherwise install the driver and reboot. In a container "
     "this is done on the host, under WSL in Windows, and on a Jetson by JetPack.",
     ignore_when="You do not mean to compute on this card.",
@@ -77,8 +79,9 @@ FABRIC_MANAGER = Rule(
     symptom='CUDA error 802, "system not yet initialized", while nvidia-smi works.',
     cause="On HGX and DGX hosts CUDA waits for nvidia-fabricmanager, which must run at exactly the "
     "driver's version.",
-    fix="Install the fabric manager of the driver's version on the host, and start it.",
-    sources="dstackai/dstack#2348; leptonai/gpud.",
+    fix="Install the fabric manager of the driver's version on the host, and start it. A "
+    "virtual machine that has no NVSwitch on its bus needs it on the hypervisor.",
+    sources="dstackai/dstack#2348; leptonai/gpud; NVIDIA/gpu-operator#610.",
     explains=_DOWNSTREAM,
 )
 INIT_FAILED = Rule(
@@ -88,7 +91,7 @@ INIT_FAILED = Rule(
     "nvidia-smi works.",
     cause="Most often nvidia_uvm is missing, or stale after a suspend. Others: MIG is on with no "
     "instance, the compute mode forbids it, or the MPS daemon is gone.",
-    fix="Follow the fix for the code shown. A reboot cures most of them.",
+    fix="Follow the fix for the code shown, and reboot only if that fails.",
     sources=_NVML,
     explains=_DOWNSTREAM[1:],
     last_resort=True,
@@ -98,8 +101,10 @@ NO_CONTAINER_DEVICE = Rule(
     "This container was not given the host's accelerators",
     symptom="The host has GPUs, but inside there is no nvidia-smi, no libcuda or no device node.",
     cause="A container gets GPUs only on request, through the vendor's container toolkit. A "
-    "running one can also lose them when systemd reloads on the host.",
-    fix="Start it again with the GPU option. Never install a driver inside the image.",
+    "running one can also lose them when systemd reloads on the host. GKE and Colab put the "
+    "driver's libraries in a folder that has to be on LD_LIBRARY_PATH.",
+    fix="Start it again with the GPU option, or add that folder. Never install a driver inside the "
+    "image.",
     ignore_when="The container is meant to run on the CPU.",
     sources="NVIDIA/nvidia-container-toolkit, and its issue 48.",
     explains=_DOWNSTREAM,

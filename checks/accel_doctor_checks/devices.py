@@ -5,6 +5,7 @@ from __future__ import annotations
 from accel_doctor.api import Fix, Outcome, Request, Rule, Verdicts, check
 from accel_doctor.facts.devices import Inventory
 from accel_doctor.facts.host import Host, PciBus
+from accel_doctor.facts.torch import TorchImport
 from accel_doctor_checks.device_rules import TOO_FEW
 
 NONE = Rule(
@@ -34,7 +35,9 @@ def no_accelerator(inventories: list[Inventory], host: Host, bus: PciBus | None)
 
 
 @check(TOO_FEW)
-def too_few(request: Request, host: Host, inventories: list[Inventory]) -> Verdicts:
+def too_few(
+    request: Request, host: Host, inventories: list[Inventory], imported: TorchImport | None
+) -> Verdicts:
     expected = request.expect_devices
     if expected is None:
         yield Outcome.not_applicable("only with --expect-devices")
@@ -44,6 +47,8 @@ def too_few(request: Request, host: Host, inventories: list[Inventory]) -> Verdi
     devices = [device for inventory in inventories for device in inventory.devices]
     if usable >= expected:
         yield Outcome.passed(f"{usable} usable")
+    elif not usable and imported and imported.cuda_available:
+        yield Outcome.undetermined("torch finds a driver that accel-doctor cannot ask")
     elif None in counts and not 0 < len(devices) < expected:
         yield Outcome.undetermined("the driver did not say how many devices are usable")
     else:

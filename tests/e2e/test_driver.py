@@ -223,3 +223,40 @@ def test_explain_install_fits_the_gpu_before_the_driver(env):
         step in text
         for step in ("--timeout 600", "MIRROR_URL", f"torch-{release}+cu126-cp3", "--no-index")
     )
+
+
+def with_driver_in(folder, script, *argv):
+    """The driver's libraries are only in this folder, which is added to a view of /usr/local."""
+    layer = "/dev/shm/layer"
+    setup = (
+        f"mkdir -p {layer}/{folder} && cp $(dirname $ACCEL_SIM_FILE)/lib/lib*.so.1 {layer}/{folder}"
+        f" && mount -t overlay none -o lowerdir={layer}:/usr/local /usr/local"
+    )
+    argv = ["sh", "-c", f"{setup} && {script}", DOCTOR, "run", "--quick", "--json", *argv]
+    return report_of(execute(argv, on=scenario(libraries=False)))
+
+
+def test_the_fix_for_a_driver_off_the_path_works(python):
+    before = with_driver_in("nvidia/lib64", '"$0" "$@"', "--python", python)
+    assert (before.problems, len(before["devices"])) == (["container.no-device"], 2)
+    after = with_driver_in("nvidia/lib64", f'{before.command()} && "$0" "$@"', "--python", python)
+    assert after.problems == []
+
+
+def test_a_driver_that_only_the_examined_python_finds(python, tmp_path):
+    wrapper = tmp_path / "python"
+    wrapper.write_text(f"#!/bin/sh\nLD_LIBRARY_PATH=/usr/local/store exec '{python}' \"$@\"\n")
+    wrapper.chmod(0o755)
+    report = with_driver_in("store", '"$0" "$@"', "--python", wrapper)
+    assert (report.problems, report.device_field("logical_index")) == ([], [0, 1])
+
+
+def test_a_driver_that_only_the_runpath_of_torch_names(env, python):
+    compile_library(env.site / "torch/lib/libtorch_cuda.so", "", "-Wl,-rpath,/usr/local/store")
+    assert with_driver_in("store", '"$0" "$@"', "--python", python).problems == []
+
+
+def test_an_xid_is_not_forgotten_after_other_lines(python):
+    log = ["NVRM: Xid (PCI:0000:17:00): 48, DBE", *(f"NVRM: assertion {n}" for n in range(90))]
+    report = diagnose("--python", python, "--quick", on=scenario(kernel_log=log))
+    assert report.problems == ["device.xid"]

@@ -110,7 +110,9 @@ CASES = {
         [
             docker().without_driver_libraries().set("nvidia_kernel", nodes=[]),
             docker().set("nvidia_kernel", nodes=[]).nvml_fails(9).cuda_fails(100),
-            docker().replace(libcuda=child(load_error="libcuda.so.1: cannot open")),
+            docker()
+            .replace(libcuda=child(load_error="libcuda.so.1: cannot open"))
+            .imports(cuda_available=False),
             docker().nodes(accessible=False).nvml_fails(999).cuda_fails(100),
         ],
         [

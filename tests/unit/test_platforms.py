@@ -23,7 +23,7 @@ def commands(report):
     return [fix["command"] for f in report["findings"] for fix in f["fixes"] if fix["command"]]
 
 
-@pytest.mark.parametrize(("mark", "words"), [("wsl", "On WSL2."), ("tegra", "On a Jetson.")])
+@pytest.mark.parametrize(("mark", "words"), [("wsl", "On WSL2."), ("jetpack", "On a Jetson.")])
 def test_no_fault_at_all_gets_a_linux_driver_advised(mark, words):
     for machine in BROKEN:
         if isinstance(machine, Pasted):

@@ -9,7 +9,8 @@ if TYPE_CHECKING:
 
     from accel_doctor.probes.children.prelude import mapped_libraries, run, step, tell
 
-NOT_SUPPORTED, NOT_FOUND, FUNCTION_NOT_FOUND, WRONG_STRUCT_VERSION = 3, 6, 13, 25
+INVALID_ARGUMENT, NOT_SUPPORTED, NOT_FOUND = 2, 3, 6
+FUNCTION_NOT_FOUND, WRONG_STRUCT_VERSION = 13, 25
 nvml = None  # type: Any
 
 
@@ -64,7 +65,7 @@ def mig_instances(gpu: "Any") -> "List[str]":
             instance = nvml.nvmlDeviceGetMigDeviceHandleByIndex(gpu, slot)
             uuids.append(text(nvml.nvmlDeviceGetUUID(instance)))
         except nvml.NVMLError as error:
-            if error.value != NOT_FOUND:  # an empty slot
+            if error.value not in (NOT_FOUND, INVALID_ARGUMENT):  # an empty slot
                 raise
     return uuids
 

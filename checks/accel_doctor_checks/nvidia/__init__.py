@@ -4,6 +4,7 @@ SUBMODULES = (
     "health",
     "libraries",
     "access",
+    "reach",
     "platforms",
     "startup",
     "visibility",
@@ -11,7 +12,7 @@ SUBMODULES = (
     "code_topics",
 )
 USED_BY = {
-    **dict.fromkeys(("libraries", "access", "platforms", "startup"), ("run",)),
+    **dict.fromkeys(("libraries", "access", "reach", "platforms", "startup"), ("run",)),
     "health": ("run", "ps"),
     "visibility": ("run", "triage"),
     **dict.fromkeys(("mask_topic", "code_topics"), ("explain",)),

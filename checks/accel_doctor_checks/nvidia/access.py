@@ -11,6 +11,7 @@ from accel_doctor_checks.device_fixes import ASK_SLURM_FOR_A_GPU, node_access_fi
 from accel_doctor_checks.device_rules import NO_CONTAINER_DEVICE, NOT_LOADED, PERMISSION
 from accel_doctor_checks.nvidia.evidence import answers, cards
 from accel_doctor_checks.nvidia.libraries import stub_loads
+from accel_doctor_checks.nvidia.reach import NOT_OURS_TO_FIND, Reach
 
 _NO_PERMISSION, _DRIVER_NOT_LOADED, _UNKNOWN = 4, 9, 999
 _NO_DEVICE = 100
@@ -56,10 +57,12 @@ def _gpu_nodes(stack: NvidiaStack) -> list[Node]:
 
 
 @check(NOT_LOADED)
-def not_loaded(stack: NvidiaStack, host: Host) -> Verdicts:
+def not_loaded(stack: NvidiaStack, host: Host, reach: Reach) -> Verdicts:
     kernel = stack.kernel
     if not host.manages_driver:
         yield Outcome.not_applicable("this system has no such module to load")
+    elif _libcuda_absent(stack) and reach.by_torch:
+        yield NOT_OURS_TO_FIND
     elif _libcuda_absent(stack) and (kernel.version or stack.gpus) and not host.container:
         yield NOT_LOADED.error(
             f"The kernel module ({stack.driver_version}) is loaded, but the driver's libcuda is "
@@ -112,12 +115,15 @@ def _load_fixes(stack: NvidiaStack, host: Host, rivals: list[str]) -> Iterator[F
 
 
 @check(NO_CONTAINER_DEVICE)
-def container(stack: NvidiaStack, host: Host, environment: Environment) -> Verdicts:
+def container(stack: NvidiaStack, host: Host, environment: Environment, reach: Reach) -> Verdicts:
     if not host.container:
         yield Outcome.not_applicable("this is not a container")
         return
     if not stack.kernel.version and not stack.gpus and not (host.jetson and _libcuda_absent(stack)):
         yield Outcome.undetermined("the host's driver is not loaded")
+        return
+    if _libcuda_absent(stack) and reach.by_torch:
+        yield NOT_OURS_TO_FIND
         return
     nodes, problem = _gpu_nodes(stack), None
     revoked = nodes and not any(node.accessible for node in nodes) and all(n.allowed for n in nodes)

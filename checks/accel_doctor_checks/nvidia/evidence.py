@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from accel_doctor.api import Outcome
 from accel_doctor.facts.nvidia import NvidiaStack
 from accel_doctor.knowledge.error_codes import cuda_error, nvml_error
@@ -18,6 +20,11 @@ def answers(stack: NvidiaStack) -> list[str]:
         origin = f", from {stack.libcuda.library}" if stack.libcuda.library else ""
         lines.append(f"cuInit gives {cuda_error(stack.libcuda.init)}{origin}.")
     return lines
+
+
+def lacks_driver(import_error: str) -> bool:
+    """As on a login node. That is no fault of the package, and reinstalling it changes nothing."""
+    return bool(re.search(r"lib(cuda|nvidia-ml)\.so(\.1)?: cannot open shared", import_error))
 
 
 def cards(stack: NvidiaStack) -> str:

@@ -2,58 +2,123 @@
 
 from __future__ import annotations
 
-from accel_doctor.api import Fix, Outcome, SetEnv, Verdicts, check
+from typing import NamedTuple
+
+from accel_doctor.api import Finding, Fix, Outcome, Rule, SetEnv, Verdicts, check, parser
+from accel_doctor.facts.devices import Device
 from accel_doctor.facts.host import Environment, Host
-from accel_doctor.facts.nvidia import KernelLog, NvidiaStack, XidEvent
+from accel_doctor.facts.nvidia import KernelLog, NvidiaStack, Visibility, XidEvent
+from accel_doctor.facts.processes import Viewer
 from accel_doctor.knowledge.error_codes import nvml_error
 from accel_doctor.knowledge.xid import UNLISTED, XIDS, needs_reset
-from accel_doctor_checks.device_fixes import read_the_log, reboot
+from accel_doctor_checks.device_fixes import look_for_longer, read_the_log, reboot
 from accel_doctor_checks.device_rules import LOST, UNRESPONSIVE, XID
 from accel_doctor_checks.nvidia.evidence import answers
 from accel_doctor_checks.wording import duration
 
 _RECENT_S = 24 * 3600
 _LOST_CODES = (15, 16)
+_TELL_THE_ADMINS = Fix("tell the cluster's admins, and submit the job to another node")
+
+
+class Allocation(NamedTuple):
+    """Under a scheduler, the node's other GPUs and their faults are other people's."""
+
+    shared: bool
+    others: tuple[Device, ...]  # listed, but not this job's
+
+
+@parser()
+def allocation(
+    stack: NvidiaStack, environment: Environment, visibility: Visibility | None
+) -> Allocation:
+    by_cgroup = any(n.is_card and n.allowed and not n.accessible for n in stack.kernel.nodes)
+    others = [gpu for gpu in stack.gpus if gpu.health == "denied"]
+    if environment.in_slurm_job and visibility and visibility.mask and stack.cuda_init == 0:
+        named = [item.gpu for item in visibility.items]
+        others = [gpu for gpu in stack.gpus if gpu not in named] if all(named) else others
+    return Allocation(environment.in_slurm_job or by_cgroup, tuple(others))
+
+
+def _on_another_jobs_gpu(rule: Rule, gpus: list[Device]) -> Finding:
+    labels = ", ".join(gpu.label for gpu in gpus)
+    return rule.info(
+        f"{labels} does not answer, but is not this job's, and CUDA starts without it.",
+        [],
+        Fix("tell the cluster's admins"),
+    )
 
 
 @check(UNRESPONSIVE, commands=("run", "ps"))
-def unresponsive(stack: NvidiaStack, host: Host, environment: Environment) -> Verdicts:
-    stalls = [*(stack.nvml.stalls if stack.nvml else ()), stack.libcuda and stack.libcuda.stall]
-    if not any(stalls):
+def unresponsive(
+    stack: NvidiaStack,
+    host: Host,
+    environment: Environment,
+    allocation: Allocation,
+    viewer: Viewer | None,
+    log: KernelLog | None,
+) -> Verdicts:
+    cuda_stall = stack.libcuda.stall if stack.libcuda else None
+    stalls = [*(stack.nvml.stalls if stack.nvml else ()), *filter(None, [cuda_stall])]
+    if not stalls:
         if not stack.nvml or not stack.libcuda:
             yield Outcome.undetermined("one of NVML and libcuda could not be asked")
         return
     silent = [gpu for gpu in stack.gpus if gpu.health == "unresponsive"]
-    some = (
-        f" for {', '.join(gpu.label for gpu in silent)}"
-        if 0 < len(silent) < len(stack.gpus)
-        else ""
+    if silent and not cuda_stall and all(gpu in allocation.others for gpu in silent):
+        yield _on_another_jobs_gpu(UNRESPONSIVE, silent)
+    elif 0 < len(silent) < len(stack.gpus):
+        yield UNRESPONSIVE.error(
+            f"The NVIDIA driver hung or crashed for {', '.join(gpu.label for gpu in silent)}.",
+            stalls,
+            read_the_log(host),
+            *_use_the_others(stack, environment),
+            reboot(host),
+        )
+    else:
+        faulted = any(map(_is_serious, log.xids if log else ()))
+        patience = [look_for_longer(stall, viewer) for stall in stalls]
+        if faulted or not all(patience):
+            summary, first = "The NVIDIA driver hung or crashed.", []
+        else:
+            summary = "The NVIDIA driver did not answer in time: it is slow, or it hangs."
+            first = [*patience[0], *_persistence_mode(host)]
+        yield UNRESPONSIVE.error(summary, stalls, *first, read_the_log(host), reboot(host))
+
+
+def _persistence_mode(host: Host) -> list[Fix]:
+    where = " on the host" if host.container else ""
+    fix = Fix(
+        f"if it then answers, turn on persistence mode{where}, which makes each start fast",
+        [host.as_root("nvidia-smi", "-pm", "1")],
+        "changes-system",
     )
-    yield UNRESPONSIVE.error(
-        f"The NVIDIA driver hung or crashed{some}.",
-        [stall for stall in stalls if stall],
-        read_the_log(host),
-        *(_use_the_others(stack, environment) if some else ()),
-        reboot(host),
-    )
+    return [fix] if host.manages_driver else []
 
 
 @check(LOST, commands=("run", "ps"))
 def lost(
-    stack: NvidiaStack, host: Host, environment: Environment, log: KernelLog | None
+    stack: NvidiaStack,
+    host: Host,
+    environment: Environment,
+    allocation: Allocation,
+    log: KernelLog | None,
 ) -> Verdicts:
     errors = stack.nvml.gpu_errors if stack.nvml else {}
     gone = [gpu for gpu in stack.gpus if gpu.health == "lost"]
     logged = [event.line for event in (log.xids if log else ()) if event.code == 79]
     logged += [line for line in (log.other_lines if log else ()) if "RmInitAdapter failed" in line]
-    # A card that failed to start is absent from NVML's list. So is one that a container or a
-    # scheduler withholds, so only the kernel log can tell.
+    # A card that failed to start is absent from NVML's list, and only the kernel log can tell.
+    # In a container or a scheduler's job, an absent card is more likely someone else's.
     unlisted = []
-    if stack.nvml_init == 0 and all(gpu.bus_id for gpu in stack.gpus) and not host.container:
+    sees_all = not host.container and not allocation.shared
+    if stack.nvml_init == 0 and all(gpu.bus_id for gpu in stack.gpus) and sees_all:
         listed = {gpu.bus_id for gpu in stack.gpus}
         absent = (card.address for card in stack.kernel.cards if card.address not in listed)
         unlisted = [address for address in absent if address[:-2] in " ".join(logged).lower()]
-    if gone or unlisted or stack.nvml_init in _LOST_CODES:
+    if gone and all(gpu in allocation.others for gpu in gone):
+        yield _on_another_jobs_gpu(LOST, gone)
+    elif gone or unlisted or stack.nvml_init in _LOST_CODES:
         names = [gpu.label for gpu in gone] + [f"The GPU at {address}" for address in unlisted]
         yield LOST.error(
             f"{', '.join(names) or 'A GPU'} no longer {'answer' if len(names) > 1 else 'answers'} "
@@ -63,6 +128,7 @@ def lost(
                 *answers(stack),
                 *logged[-3:],
             ],
+            *([_TELL_THE_ADMINS] if environment.in_slurm_job else []),
             reboot(host, "; if it happens again, have the card's power and seating checked"),
             *_use_the_others(stack, environment),
         )
@@ -80,30 +146,35 @@ def _use_the_others(stack: NvidiaStack, environment: Environment) -> list[Fix]:
 
 
 @check(XID)
-def xids(stack: NvidiaStack, log: KernelLog, host: Host) -> Verdicts:
-    ours = [gpu.bus_id for gpu in stack.gpus]
+def xids(stack: NvidiaStack, log: KernelLog, host: Host, allocation: Allocation) -> Verdicts:
+    ours = [gpu.bus_id for gpu in stack.gpus if gpu not in allocation.others]
+    # The log is the host's, and tells of other people's GPUs too.
+    unknown = not all(ours) or not (ours or (allocation.shared and stack.nvml_init == 0))
     latest = {
         (event.address, event.code): event
         for event in log.xids
-        # A container's log is the host's, and tells of other people's GPUs too.
-        if not ours or not all(ours) or any(str(bus).startswith(event.address) for bus in ours)
+        if unknown or any(str(bus).startswith(event.address) for bus in ours)
     }
     if not latest:
         return
-    serious = [
-        event
-        for event in latest.values()
-        if needs_reset(event.code, event.line) and (event.age_s or 0) < _RECENT_S
-    ]
+    serious = list(filter(_is_serious, latest.values()))
     event = (serious or list(latest.values()))[-1]
     known = XIDS.get(event.code, UNLISTED)
+    action = known.action[0].lower() + known.action[1:-1]
+    if not serious and needs_reset(event.code, event.line):
+        action = f"nothing, if jobs run now; otherwise {action}"
+    others = [logged for logged in latest.values() if logged is not event]
     yield XID.found(
         "warning" if serious else "info",
         f"The driver logged Xid {event.code} {_when(event)}: {known.meaning}.",
-        [f"{_when(logged)}: {logged.line}" for logged in list(latest.values())[-8:]],
-        Fix(known.action[0].lower() + known.action[1:-1]),
+        [f"{_when(logged)}: {logged.line}" for logged in [event, *others[-7:]]],
+        Fix(action),
         *([reboot(host, " if jobs still fail")] if serious else []),
     )
+
+
+def _is_serious(event: XidEvent) -> bool:
+    return needs_reset(event.code, event.line) and (event.age_s or 0) < _RECENT_S
 
 
 def _when(event: XidEvent) -> str:

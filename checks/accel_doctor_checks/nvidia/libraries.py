@@ -6,7 +6,7 @@ import re
 
 from accel_doctor.api import Fix, Outcome, Verdicts, check
 from accel_doctor.facts.host import Environment, Host
-from accel_doctor.facts.nvidia import DriverOffers, NvidiaStack
+from accel_doctor.facts.nvidia import DRIVER_FOLDERS, DriverOffers, NvidiaStack
 from accel_doctor_checks.device_fixes import reboot
 from accel_doctor_checks.device_rules import COMPAT_LIBRARY, STUB_LIBRARY, VERSION_MISMATCH
 from accel_doctor_checks.loader_fixes import folder_of, without
@@ -14,6 +14,12 @@ from accel_doctor_checks.nvidia.evidence import answers, unless_cuda_answered
 
 _STUB, _MISMATCH, _COMPAT_UNSUPPORTED = 34, 803, 804
 _NVML_MISMATCH = 18
+_SYSTEM_FOLDERS = (
+    "/usr/lib",
+    "/usr/lib64",
+    "/usr/lib/x86_64-linux-gnu",
+    "/usr/lib/aarch64-linux-gnu",
+)
 
 
 def stub_loads(stack: NvidiaStack) -> bool:
@@ -88,9 +94,11 @@ def mismatch(
     library = library or (stack.libcuda.library if stack.libcuda else None)
     named = re.search(r"\.so\.(\d{3,}[\d.]+)$", library or "")
     fixes = [reboot(host, ", which loads the module that was installed with the libraries")]
-    if library in offers.entry_of:
-        # If CUDA works, the module is current and this copy of NVML is the stray one.
-        position = 0 if stack.cuda_init == 0 else 1
+    # If CUDA works, the module is current and this copy of NVML is the stray one. A copy that a
+    # variable offers may be stray too, and taking it off costs nothing to try.
+    if library in offers.entry_of or stack.cuda_init == 0:
+        is_the_driver = offers.entry_of.get(library or "") in (*DRIVER_FOLDERS, *_SYSTEM_FOLDERS)
+        position = 1 if is_the_driver and stack.cuda_init != 0 else 0
         fixes.insert(position, _get_it_off_the_path([library], host, environment, offers))
     if host.container:
         fixes.append(

@@ -8,7 +8,7 @@ from accel_doctor.api import Fix, Outcome, Verdicts, check
 from accel_doctor.facts.host import Host
 from accel_doctor.facts.nvidia import KernelLog, NvidiaStack, Visibility
 from accel_doctor.knowledge.error_codes import cuda_error
-from accel_doctor_checks.device_fixes import reboot
+from accel_doctor_checks.device_fixes import read_the_log, reboot
 from accel_doctor_checks.device_rules import COMPUTE_MODE, FABRIC_MANAGER, INIT_FAILED
 from accel_doctor_checks.nvidia.evidence import answers, unless_cuda_answered
 
@@ -21,6 +21,20 @@ def fabric_manager(stack: NvidiaStack, host: Host) -> Verdicts:
         yield unless_cuda_answered(stack)
         return
     where, switches = " on the host" if host.container else "", stack.kernel.nvswitches
+    if stack.kernel.bus_read and not switches:
+        yield FABRIC_MANAGER.error(
+            "CUDA is waiting for an NVSwitch fabric that this machine cannot see.",
+            [*answers(stack), "The PCI bus shows no NVSwitch, as in a virtual machine."],
+            Fix(
+                "ask whoever runs the hypervisor to start the fabric manager there, or to pass the "
+                "NVSwitches through: with none on the bus, it cannot start here"
+            ),
+            Fix(
+                "if this is a physical server, read why its fabric manager is not ready",
+                [["systemctl", "status", "nvidia-fabricmanager"]],
+            ),
+        )
+        return
     yield FABRIC_MANAGER.error(
         "CUDA is waiting for the NVSwitch fabric manager, which is not running or not ready.",
         [*answers(stack), f"The PCI bus shows {switches} NVSwitches." if switches else ""],
@@ -97,4 +111,6 @@ def _fixes(stack: NvidiaStack, host: Host) -> Iterator[Fix]:
             else host.as_root("modprobe", "nvidia_uvm")
         )
         yield Fix(f"load nvidia_uvm afresh{where}", steps, "changes-system")
+    else:
+        yield read_the_log(host)
     yield reboot(host)

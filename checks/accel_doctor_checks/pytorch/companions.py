@@ -10,6 +10,7 @@ from accel_doctor.facts.torch import ExtensionImports, TorchBuild, TorchImport
 from accel_doctor.knowledge.packages import EXTENSIONS
 from accel_doctor.knowledge.torch_builds import COMPANIONS, builds, cuda_of_flavour
 from accel_doctor.knowledge.versions import parse, show
+from accel_doctor_checks.nvidia.evidence import lacks_driver
 from accel_doctor_checks.python_setup import Setup, install
 from accel_doctor_checks.pytorch.choice import same_build
 from accel_doctor_checks.pytorch.fit import EVERYWHERE
@@ -56,6 +57,10 @@ _BINARY_FAULT = (
     r"killed by|different CUDA|custom C\+\+ ops|Could not load this library|can't load C\+\+|"
     r"xFormersInvalidLib|partially initialized module 'torchvision'"
 )
+
+
+def _is_binary_fault(error: str) -> bool:
+    return bool(re.search(_BINARY_FAULT, error)) and not lacks_driver(error)
 
 
 def _unmet_requirement(package: Package, torch: TorchBuild) -> str | None:
@@ -116,7 +121,7 @@ def companion_mismatch(
         package, errors = setup.packages.installed[name], imports.errors if imports else {}
         severity, reason = _mismatch(package, torch) or (None, "")
         error = errors.get(name)
-        if error and (severity or re.search(_BINARY_FAULT, error)):
+        if error and (severity or _is_binary_fault(error)):
             severity = "error"
         elif error:
             yield Outcome.undetermined(f"{name} does not import, for another reason: {error}")
@@ -159,7 +164,7 @@ def extension_abi(torch: TorchBuild, setup: Setup, imports: ExtensionImports | N
         made_for = _made_for_another_series(package, torch) if package else None
         error = imports.errors.get(name) if imports else None
         fix = rebuild(name, setup)
-        if error and re.search(_BINARY_FAULT, error):
+        if error and _is_binary_fault(error):
             yield EXTENSION_ABI.error(
                 f"{name} does not load with torch {torch.version}.", [error, made_for or ""], fix
             )

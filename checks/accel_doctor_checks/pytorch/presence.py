@@ -9,6 +9,7 @@ from accel_doctor.facts.devices import Inventory
 from accel_doctor.facts.torch import TorchBuild, TorchImport
 from accel_doctor.knowledge import versions
 from accel_doctor.knowledge.packages import OTHER_FRAMEWORKS
+from accel_doctor_checks.nvidia.evidence import lacks_driver
 from accel_doctor_checks.python_setup import Setup, install
 from accel_doctor_checks.pytorch.choice import best_build
 from accel_doctor_checks.pytorch.installer import fitting_torch_fixes, reinstall_fix
@@ -128,6 +129,9 @@ def shadowed_by_a_script(setup: Setup) -> Verdicts:
 @check(IMPORT_FAILED)
 def import_failed(imported: TorchImport, setup: Setup) -> Verdicts:
     if imported.error is None:
+        return
+    if lacks_driver(imported.error):
+        yield Outcome.undetermined("this torch imports only where NVIDIA's driver is installed")
         return
     fixes = [reinstall_fix(setup)]
     absent = re.search(r"No module named '(\w+)'", imported.error)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from accel_doctor.api import Fix, Outcome, Rule, Section, Verdicts, check, view
 from accel_doctor.facts.torch import Smoke, SmokeResult
+from accel_doctor_checks.device_fixes import read_the_log
 from accel_doctor_checks.python_setup import Setup
 from accel_doctor_checks.pytorch.installer import reinstall_fix
 
@@ -37,11 +38,14 @@ def smoke_failed(smoke: Smoke, setup: Setup) -> Verdicts:
         yield Outcome.passed(f"computed on {', '.join(result.device for result in smoke.results)}")
         return
     others_work = any(not result.skipped and result not in failed for result in smoke.results)
-    card = Fix("the other devices work, so reset this card or reboot", risk="loses-work")
+    card = [
+        read_the_log(setup.host, "use the devices that work, and read what the driver logged"),
+        Fix("if the card fails again when it is idle, reset it or reboot", risk="loses-work"),
+    ]
     yield SMOKE_FAILED.error(
         f"A matmul and a convolution fail on {', '.join(result.device for result in failed)}.",
         [f"{result.device}: {_problem(result)}" for result in failed],
-        card if others_work else reinstall_fix(setup),
+        *(card if others_work else [reinstall_fix(setup)]),
     )
 
 

@@ -7,7 +7,7 @@ from accel_doctor.facts.host import Environment, Host
 from accel_doctor.facts.tickets import Failure, Ticket
 from accel_doctor.facts.vendors import SmiReading
 from accel_doctor_checks import device_rules as rules
-from accel_doctor_checks.device_fixes import reboot
+from accel_doctor_checks.device_fixes import read_the_log, reboot
 from accel_doctor_checks.loader_fixes import without
 from accel_doctor_checks.nvidia.access import container_fixes, install_driver
 from accel_doctor_checks.python_setup import Setup
@@ -297,6 +297,7 @@ fabric = by_sign(
         [("sudo", "systemctl", "enable", "--now", "nvidia-fabricmanager")],
         "changes-system",
     ),
+    Fix("in a virtual machine whose lspci shows no NVSwitch, have it started on the hypervisor"),
 )
 
 
@@ -307,7 +308,10 @@ def no_start(ticket: Ticket, host: Host) -> Verdicts:
         fix = Fix("load nvidia_uvm afresh", steps, "changes-system")
         if "busy" in quote:
             fix = Fix("see who has the GPU, and its compute mode", [["nvidia-smi"]])
-        fixes = [fix, reboot(host)] if host.manages_driver else [reboot(host)]
+        fixes = [
+            fix if host.manages_driver or "busy" in quote else read_the_log(host),
+            reboot(host),
+        ]
         yield reported(
             rules.INIT_FAILED, "CUDA does not start.", [quote], *fixes, severity="warning"
         )

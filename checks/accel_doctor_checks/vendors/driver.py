@@ -5,7 +5,13 @@ from __future__ import annotations
 from accel_doctor.api import Fix, Outcome, Verdicts
 from accel_doctor.facts.host import Environment, Host
 from accel_doctor.facts.vendors import Stack
-from accel_doctor_checks.device_fixes import node_access_fix, read_the_log, reboot, shut_out
+from accel_doctor_checks.device_fixes import (
+    look_for_longer,
+    node_access_fix,
+    read_the_log,
+    reboot,
+    shut_out,
+)
 from accel_doctor_checks.device_rules import (
     LOST,
     NO_CONTAINER_DEVICE,
@@ -29,8 +35,9 @@ def _driver_runs(stack: Stack) -> bool:
 @for_each_stack(UNRESPONSIVE, commands=("run", "ps"))
 def unresponsive(stack: Stack, host: Host, environment: Environment) -> Verdicts:
     if stack.stall:
-        summary = f"The {stack.vendor.title} driver hung or crashed."
-        yield UNRESPONSIVE.error(summary, [stack.stall], read_the_log(host), reboot(host))
+        summary = f"The {stack.vendor.title} driver did not answer."
+        fixes = [*look_for_longer(stack.stall, None), read_the_log(host), reboot(host)]
+        yield UNRESPONSIVE.error(summary, [stack.stall], *fixes)
     elif stack.problem:
         yield Outcome.undetermined(stack.problem)
 
