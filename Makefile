@@ -104,11 +104,12 @@ JAX = jax==0.7.2 jaxlib==0.7.2
 	$(UNPACK)/torch --platform win_amd64 --python-version 3.11 torch==2.8.0
 	touch $@
 
-# About 13 GB.
+# About 17 GB.
 $(CUDA)/installed:
 	$(PYTHON) -m venv $(CUDA)/torch-2.14.1
 	$(CUDA)/torch-2.14.1/bin/python $(INSTALL) torch==2.14.1 torchvision==0.29.1 numpy
 	$(PYTHON) -m venv $(CUDA)/torch-2.8.0
 	$(CUDA)/torch-2.8.0/bin/python $(INSTALL) torch==2.8.0 torchvision==0.23.0 torchaudio==2.8.0 numpy
 	$(CUDA)/torch-2.8.0/bin/python $(INSTALL) --no-deps --upgrade --target $(CUDA)/cudnn-9.1 nvidia-cudnn-cu12==9.1.0.70
+	$(CUDA)/torch-2.8.0/bin/python -m pip download --quiet --dest $(CUDA)/wheels-2.8.0 torch==2.8.0
 	touch $@

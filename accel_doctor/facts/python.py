@@ -36,6 +36,8 @@ class Package(NamedTuple):
     installer: str
     requires: tuple[str, ...]
     build_version: str  # from its version.py, which alone shows the flavour
+    conda_channel: str | None = None
+    conda_depends: tuple[str, ...] = ()  # its lines on pytorch
 
 
 class Packages(NamedTuple):
@@ -44,3 +46,5 @@ class Packages(NamedTuple):
     installed: Mapping[str, Package]
     made_by_uv: bool
     conda_packages: tuple[str, ...] | None  # None outside a conda environment
+    # The command for "uv" and for "conda", or None for one that is absent. Empty when unknown.
+    installers: Mapping[str, str | None] = {}

@@ -17,6 +17,24 @@ from accel_doctor.knowledge.resources import resource
 from accel_doctor.knowledge.versions import Version
 
 COMPANIONS = ("torchvision", "torchaudio")
+# From PyTorch's `.ci/aarch64_linux/aarch64_ci_build.sh`, and `PYTORCH_RELEASES_CODE_CC` in 2.14.1.
+# Up to 2.8 a release had one flavour. From 2.9 on it has all, with a list for each range of CUDA.
+_FIRST_AARCH64_BUILDS: dict[Version, tuple[str, tuple[str, ...]]] = {
+    (2, 6): ("cu126", ("sm_90",)),
+    (2, 7): ("cu128", ("sm_90", "sm_100", "sm_120")),
+    (2, 8): ("cu129", ("sm_80", "sm_90", "sm_100", "sm_120")),
+}
+_AARCH64_ARCHS = {
+    (13, 0): ("sm_80", "sm_90", "sm_100", "sm_110", "sm_120"),
+    (12, 8): ("sm_80", "sm_90", "sm_100", "sm_120"),
+    (12, 6): ("sm_80", "sm_90"),
+}
+# conda-forge also builds these against an older torch than the one that PyTorch pairs them with.
+CONDA_FORGE_PAIRS: dict[tuple[str, Version], list[Version]] = {
+    ("torchvision", (0, 23)): [(2, 7)],
+    ("torchvision", (0, 24)): [(2, 7), (2, 8)],
+    ("torchvision", (0, 25)): [(2, 9)],
+}
 
 
 class Build(NamedTuple):
@@ -40,6 +58,15 @@ class Build(NamedTuple):
     def oldest_glibc(self) -> Version:
         """Wheels moved to manylinux_2_28 in 2.7, and in 2.6 for cu126 (pytorch/pytorch#156215)."""
         return (2, 28) if self.version >= (2, 7) or self.cuda >= (12, 6) else (2, 17)
+
+    def archs_on(self, machine: str) -> tuple[str, ...]:
+        """Empty where no wheel of this CUDA build is known for that processor."""
+        if machine != "aarch64":
+            return self.archs if machine == "x86_64" else ()
+        if only := _FIRST_AARCH64_BUILDS.get(self.version[:2]):
+            return only[1] if self.flavour == only[0] else ()
+        rows = (archs for oldest, archs in _AARCH64_ARCHS.items() if self.cuda >= oldest)
+        return next(rows, ()) if self.version >= (2, 9) else ()
 
 
 def index_url(flavour: str) -> str:

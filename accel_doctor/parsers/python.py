@@ -46,11 +46,18 @@ def packages(capture: Json) -> Packages:
             installer=seen.get("installer", ""),
             requires=tuple(seen.get("requires", ())),
             build_version=assigned(seen.get("version_py", ()), "__version__") or seen["version"],
+            conda_channel=seen.get("conda", {}).get("channel"),
+            conda_depends=tuple(seen.get("conda", {}).get("depends", ())),
         )
         for name, seen in capture["packages"].items()
     }
     conda = capture["conda_packages"]
-    return Packages(installed, capture["made_by_uv"], None if conda is None else tuple(conda))
+    return Packages(
+        installed,
+        capture["made_by_uv"],
+        None if conda is None else tuple(conda),
+        capture.get("installers", {}),
+    )
 
 
 def assigned(lines: list[str], name: str) -> str | None:

@@ -16,6 +16,7 @@ from accel_doctor.knowledge.packages import (
 from accel_doctor.knowledge.torch_builds import COMPANIONS
 from accel_doctor.probes.children import script
 from accel_doctor.probes.files import lines_with, names_in, read_text
+from accel_doctor.probes.installers import conda_record, find_installers
 
 _MODULES = ("torch", *OTHER_FRAMEWORKS, *COMPANIONS, *EXTENSIONS, *TORCH_PLUGINS, "numpy", "pip")
 
@@ -40,11 +41,15 @@ def packages(context: Context, interpreter: Interpreter) -> Json:
             version_file = os.path.join(os.path.dirname(interpreter.modules[name]), "version.py")
             found[name]["version_py"] = lines_with(version_file, "__version__ =")
     conda = names_in(f"{interpreter.prefix}/conda-meta")
+    for record in conda:
+        if (name := record.rsplit("-", 2)[0]) in COMPANIONS and name in found:
+            found[name]["conda"] = conda_record(f"{interpreter.prefix}/conda-meta/{record}")
     relevant = ("pytorch", "libtorch", "torch", "cpuonly", "cudatoolkit", "cuda-version", "cudnn")
     return {
         "packages": found,
         "made_by_uv": bool(lines_with(f"{interpreter.prefix}/pyvenv.cfg", "uv = ")),
         "conda_packages": [n[:-5] for n in conda if n.startswith(relevant)] if conda else None,
+        "installers": find_installers(context, interpreter.prefix),
     }
 
 

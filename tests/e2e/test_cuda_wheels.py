@@ -1,6 +1,10 @@
 """Real CUDA wheels on the simulated machine. torch's own behaviour is the oracle."""
 
 import json
+import shutil
+import sys
+import zipfile
+from pathlib import Path
 
 import pytest
 
@@ -16,6 +20,7 @@ from tests.e2e.rig import (
     report_of,
     scenario,
 )
+from tests.e2e.wheels import list_wheels
 
 pytestmark = pytest.mark.cuda
 WHEELS = ROOT / ".venv-cuda"
@@ -147,3 +152,59 @@ def test_deep_reports_the_device_that_cannot_compute_and_spares_the_full_one():
     runs = diagnose("--python", NEW, "--deep", on=machine)["captures"]["smoke"]["runs"]
     assert "matmul" in runs["cuda:0"]["values"]["error"]
     assert "a running job may need them" in runs["cuda:1"]["skipped"]
+
+
+@pytest.fixture(scope="module")
+def cuda_12_index(tmp_path_factory):
+    """PyTorch's own index may be out of reach, so the real CUDA 12 wheel of 2.8.0 stands in for the
+    one that is advised, with only the version in its metadata changed."""
+    index = tmp_path_factory.mktemp("whl")
+    for wheel in (WHEELS / "wheels-2.8.0").glob("*.whl"):
+        folder = index / "cu126" / wheel.name.partition("-")[0].lower().replace("_", "-")
+        folder.mkdir(parents=True)
+        if folder.name == "torch":
+            relabel(wheel, folder, "2.8.0", "2.14.1+cu126")
+        else:
+            (folder / wheel.name).symlink_to(wheel)
+        list_wheels(folder)
+    yield index
+    shutil.rmtree(index)
+
+
+def relabel(wheel, folder, old, new):
+    def renamed(text):
+        return text.replace(f"torch-{old}", f"torch-{new}")
+
+    with zipfile.ZipFile(wheel) as source, zipfile.ZipFile(folder / renamed(wheel.name), "w") as to:
+        for entry in source.infolist():
+            data = source.read(entry)
+            if entry.filename.endswith((".dist-info/METADATA", ".dist-info/RECORD")):
+                data = renamed(data.decode()).replace(f"Version: {old}", f"Version: {new}").encode()
+            entry.filename, entry.compress_type = renamed(entry.filename), zipfile.ZIP_STORED
+            to.writestr(entry, data)
+
+
+@pytest.mark.parametrize("installer", ["pip", "uv"])
+def test_the_printed_fix_switches_a_real_cuda_13_torch_to_cuda_12(installer, env, cuda_12_index):
+    def versions():
+        return {path.name for path in env.site.glob("*.dist-info")}
+
+    source = next(NEW.parents[1].glob("lib/*/site-packages"))
+    skipped = shutil.ignore_patterns("torchvision*")
+    shutil.copytree(source, env.site, symlinks=True, ignore=skipped, dirs_exist_ok=True)
+    if installer == "uv":
+        with (env.folder / "pyvenv.cfg").open("a") as file:
+            file.write("uv = 0.9\n")
+    variables = {"PATH": f"{Path(sys.executable).parent}:/usr/bin:/bin", "HOME": str(env.folder)}
+    variables |= {"PIP_CONFIG_FILE": "/dev/null", "UV_NO_CONFIG": "1"}
+    machine, before = scenario(**OLD_DRIVER), versions()
+    try:
+        fix = diagnose("--python", env.python, on=machine, env=variables).command()
+        assert fix.startswith("uv ") == (installer == "uv")
+        fix = fix.replace("https://download.pytorch.org/whl", cuda_12_index.as_uri())
+        execute(["sh", "-c", fix], env=variables, check=True, timeout=1800)
+        assert {name.partition("-")[0] for name in before - versions()} == {"torch", "triton"}
+        assert execute([env.python, "-c", ORACLE], on=machine).returncode == 0
+        assert diagnose("--python", env.python, on=machine).problems == []
+    finally:
+        shutil.rmtree(env.folder)

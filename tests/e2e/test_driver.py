@@ -218,7 +218,7 @@ def test_explain_gives_a_worked_example_without_a_gpu():
 def test_explain_install_fits_the_gpu_before_the_driver(env):
     text = doctor("explain", "install", "--python", env.python, on=scenario("1080")).stdout
     release = "2.14.1" if sys.version_info >= (3, 10) else "2.8.0"
-    assert f"torch=={release} --index-url https://download.pytorch.org/whl/cu126" in text
+    assert f"torch=={release}+cu126 --index-url https://download.pytorch.org/whl/cu126" in text
     assert all(
         step in text
         for step in ("--timeout 600", "MIRROR_URL", f"torch-{release}+cu126-cp3", "--no-index")

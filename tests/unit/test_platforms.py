@@ -147,7 +147,9 @@ def test_preallocation_is_explained_until_it_is_turned_off(name, setting):
 
 def test_jax_moves_to_the_plugin_that_the_driver_runs():
     command = Alone(**CUDA_12).jax("cuda13").libraries(13).diagnose().command()
-    assert re.search(r"uninstall --yes jax-cuda13-plugin && .* 'jax\[cuda12\]==0.7.2'$", command)
+    assert re.search(
+        r"download .* uninstall --yes jax-cuda13-plugin && .* 'jax\[cuda12\]==0.7.2'", command
+    )
 
 
 def test_a_cpu_paddle_in_a_ticket():

@@ -109,8 +109,7 @@ def test_a_silent_driver_passes_no_check_that_needs_it():
         (Machine().without_module().nvml_fails(9).cuda_fails(100), "sudo modprobe nvidia"),
         (
             Machine().import_fails("libcublas.so.13: cannot open shared object file"),
-            "/home/mei/venv/bin/python -m pip install --force-reinstall "
-            "'cuda-toolkit[cublas]==13.0.3'",
+            "/home/mei/venv/bin/python -m pip install 'cuda-toolkit[cublas]==13.0.3'",
         ),
     ],
     ids=named,

@@ -30,6 +30,9 @@ _NOT_INSTALLED = (
     r"cached|compiled|trained|support\w*|upgrade|downgrade|distribution|works?|tried|built for|"
     r"to build)\b|with CUDA \d{4}|\b(?:in|since|from|before|than) (?:py)?torch|\.whl"
 )
+_CONDA_FORGE = (
+    r"(?:\S+ conda-forge\b|(?:cpu|cuda\d+)_\w+)"  # its channel, or its kind of build name
+)
 _YOU_HAVE = rf"(?:CUDA \S+ \(you have|but you have torch) ({_VERSION})"
 _BUILT_WITH = (
     r"(?i)CUDA used to build PyTorch ?: ?(\S+)",
@@ -77,7 +80,9 @@ def packages(capture: Json) -> Packages:
     for name, found in stated.items():
         if _agree(found):
             full = max(found, key=len)
-            installed[name] = Package(name.replace("_", "-"), full.partition("+")[0], "", (), full)
+            by_conda = re.search(rf"(?m)\b{name} \S+ {_CONDA_FORGE}", capture["text"])
+            installer, release = "conda" if by_conda else "", full.partition("+")[0]
+            installed[name] = Package(name.replace("_", "-"), release, installer, (), full)
     return Packages(installed, False, None)
 
 

@@ -11,6 +11,7 @@ from accel_doctor.knowledge.versions import parse, show
 from accel_doctor_checks.frameworks.each import NOT_CUDA, weighed
 from accel_doctor_checks.frameworks.installer import distributions, fitting_fixes
 from accel_doctor_checks.frameworks.rules import PLUGIN_MISMATCH, RULES
+from accel_doctor_checks.installing import install
 from accel_doctor_checks.nvidia.builds import (
     CudaBuild,
     arch_verdict,
@@ -18,7 +19,7 @@ from accel_doctor_checks.nvidia.builds import (
     from_source,
     gpu_names,
 )
-from accel_doctor_checks.python_setup import Setup, install
+from accel_doctor_checks.python_setup import Setup
 
 Judge = Callable[[Rule, Framework, Setup], Verdicts]
 _NO_GPU = Outcome.not_applicable("no GPU that it could use answers")
@@ -34,12 +35,11 @@ def _wrong_python(rule: Rule, framework: Framework, setup: Setup) -> Verdicts:
         yield from [] if tags else [Outcome.undetermined("its metadata names no Python")]
         return
     names = distributions(framework, setup) or [framework.name]
+    steps = [*install(setup, *names, reinstall=True), install(setup, *names)[-1]]
     yield rule.error(
         f"{TITLES[framework.name]} {framework.version} cannot be imported by Python {show(ours)}.",
         [evidence],
-        Fix(
-            "install it for this Python", install(setup, *names, reinstall=True), "changes-packages"
-        ),
+        Fix("install it for this Python", steps, "changes-packages"),
         Fix("or run it with the Python that it was installed for"),
     )
 

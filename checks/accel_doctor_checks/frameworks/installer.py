@@ -10,8 +10,9 @@ from accel_doctor.facts.nvidia import CudaPlatform
 from accel_doctor.knowledge import cuda
 from accel_doctor.knowledge import frameworks as known
 from accel_doctor.knowledge.versions import Version, parse, show
+from accel_doctor_checks.installing import install, swap, uninstall
 from accel_doctor_checks.nvidia.builds import driver_runs
-from accel_doctor_checks.python_setup import Setup, install, uninstall
+from accel_doctor_checks.python_setup import Setup
 
 _DISTRIBUTIONS = {
     "paddle": r"paddlepaddle\w*",
@@ -26,12 +27,12 @@ def distributions(framework: Framework, setup: Setup) -> list[str]:
 
 
 def replacement(framework: Framework, setup: Setup, what: str, *arguments: str) -> Fix:
-    """The builds share their files, so the old one has to go first."""
+    """The builds share their files, so the old one goes before the new one is installed."""
     old = distributions(framework, setup)
     wanted = re.match(r"tensorflow\[|jax\[cuda(\d+)", arguments[-1])
     if wanted and framework.backend == "cuda" and wanted[1] in (None, show(framework.cuda)):
         old = []  # it only gains the extra, or another release
-    steps = [*([uninstall(setup, *old)] if old else []), *install(setup, *arguments)]
+    steps = swap(setup, uninstall(setup, *old), *arguments) if old else install(setup, *arguments)
     return Fix(f"install {what}", steps, "changes-packages")
 
 

@@ -11,7 +11,8 @@ from accel_doctor.knowledge.frameworks import CUDNN_PARTS, TITLES
 from accel_doctor.knowledge.versions import show
 from accel_doctor_checks.frameworks.each import NOT_CUDA, weighed
 from accel_doctor_checks.frameworks.installer import fitting_fixes
-from accel_doctor_checks.python_setup import Setup, install
+from accel_doctor_checks.installing import install
+from accel_doctor_checks.python_setup import Setup
 from accel_doctor_checks.pytorch.libraries import CUDNN_MISMATCH, CUDNN_MISSING, LIBRARY_MISSING
 
 
@@ -76,7 +77,7 @@ def _supply(rule: Rule, framework: Framework, setup: Setup) -> list[Fix]:
     owned = f"nvidia_cudnn_cu{framework.cuda[0]}"
     if rule is not LIBRARY_MISSING and owned in setup.packages.installed:
         pin = f"{owned.replace('_', '-')}>={show(framework.cudnn)},<{framework.cudnn[0] + 1}"
-        steps = install(setup, "--no-deps", pin, reinstall=True)
+        steps = install(setup, pin, reinstall=True)
         fixes = [Fix("install the cuDNN wheel that it asks for", steps, "changes-packages")]
     return [*fixes, Fix(by_hand, risk="changes-system")]
 

@@ -67,12 +67,11 @@ def _fits_machine(build: Build, setup: Setup) -> bool:
         return build.flavour.startswith(wanted) and not unpublished
     if not build.cuda or host.jetson:
         return False
-    if host.machine != "x86_64" and (host.machine != "aarch64" or build.cuda < (12, 6)):
+    if not (archs := build.archs_on(host.machine)):
         return False
     capabilities = [gpu.capability for gpu in platform.gpus if gpu.capability]
     return all(
-        cuda.code_for(capability, build.archs, build.cuda) == "binary"
-        for capability in capabilities
+        cuda.code_for(capability, archs, build.cuda) == "binary" for capability in capabilities
     ) and (
         not platform.cuda_version
         or cuda.driver_runs(

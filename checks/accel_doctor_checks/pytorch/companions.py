@@ -8,18 +8,20 @@ from accel_doctor.api import Fix, Outcome, Rule, Severity, Verdicts, check
 from accel_doctor.facts.python import Package
 from accel_doctor.facts.torch import ExtensionImports, TorchBuild, TorchImport
 from accel_doctor.knowledge.packages import EXTENSIONS
-from accel_doctor.knowledge.torch_builds import COMPANIONS, builds, cuda_of_flavour
+from accel_doctor.knowledge.torch_builds import (
+    COMPANIONS,
+    CONDA_FORGE_PAIRS,
+    builds,
+    cuda_of_flavour,
+)
 from accel_doctor.knowledge.versions import parse, show
+from accel_doctor_checks.installing import conda, install
 from accel_doctor_checks.nvidia.evidence import lacks_driver
-from accel_doctor_checks.python_setup import Setup, install
+from accel_doctor_checks.python_setup import Setup
 from accel_doctor_checks.pytorch.choice import same_build
 from accel_doctor_checks.pytorch.fit import EVERYWHERE
-from accel_doctor_checks.pytorch.installer import (
-    FIRST_WITH_NUMPY_2,
-    conda_torch,
-    index_arguments,
-    reinstall_fix,
-)
+from accel_doctor_checks.pytorch.installer import conda_torch, reinstall_fix
+from accel_doctor_checks.pytorch.pins import FIRST_WITH_NUMPY_2, index_arguments, pin
 
 COMPANION_MISMATCH = Rule(
     "torch.companion-mismatch",
@@ -79,19 +81,44 @@ def _unmet_requirement(package: Package, torch: TorchBuild) -> str | None:
     return None
 
 
-def _mismatch(package: Package, torch: TorchBuild) -> tuple[Severity, str] | None:
+def _unmet_in_conda(package: Package, torch: TorchBuild) -> str | None:
+    """conda's lines are like `pytorch >=2.8.0,<2.9.0a0`, `pytorch 2.5.1` and `pytorch * cpu*`."""
+    from packaging.specifiers import SpecifierSet
+
+    for line in package.conda_depends:
+        wanted = line.split()[1]
+        if exact := re.match(r"=*(\d+\.\d+)[\d.*]*$", wanted):
+            wanted = f"=={exact[1]}.*"
+        is_a_range = re.fullmatch(r"([<>]=?\d[\w.]*,?)+", wanted)
+        if (exact or is_a_range) and not SpecifierSet(wanted).contains(show(torch.release)):
+            return line
+    return None
+
+
+def _paired_with_another(package: Package, torch: TorchBuild, setup: Setup) -> str | None:
+    """For a package that states no version of torch."""
+    if package.conda_depends:
+        unmet = _unmet_in_conda(package, torch)
+        return unmet and f"conda built it for {unmet}."
+    paired = {b.version[:2] for b in builds() if b.companions.get(package.name) == package.version}
+    listed = any(build.release == torch.version.partition("+")[0] for build in builds())
+    allowed = set(paired)
+    if package.installer == "conda" or package.name in conda_torch(setup):
+        allowed.update(CONDA_FORGE_PAIRS.get((package.name, parse(package.version)[:2]), ()))
+    if paired and listed and torch.release[:2] not in allowed and max(paired) < (2, 11):
+        return f"It belongs to torch {show(max(paired))}."
+    return None
+
+
+def _mismatch(package: Package, torch: TorchBuild, setup: Setup) -> tuple[Severity, str] | None:
     if wanted := _unmet_requirement(package, torch):
         # Patch releases of one series share their binary interface in practice.
         harmless = wanted.startswith("==") and parse(wanted[2:])[:2] == torch.release[:2]
         if not harmless:
             return "error", f"It requires torch{wanted}."
-    if not any(re.match(r"torch\s*\(?[<>=~]", line) for line in package.requires):  # as on conda
-        paired = {
-            b.version[:2] for b in builds() if b.companions.get(package.name) == package.version
-        }
-        listed = any(build.release == torch.version.partition("+")[0] for build in builds())
-        if paired and listed and torch.release[:2] not in paired and max(paired) < (2, 11):
-            return "error", f"It belongs to torch {show(max(paired))}."
+    states_a_version = any(re.match(r"torch\s*\(?[<>=~]", line) for line in package.requires)
+    if not states_a_version and (reason := _paired_with_another(package, torch, setup)):
+        return "error", reason
     flavour = package.build_version.partition("+")[2]
     theirs = cuda_of_flavour(flavour)
     if not torch.flavour:  # a ticket need not tell
@@ -119,7 +146,7 @@ def companion_mismatch(
         yield Outcome.not_applicable("neither torchvision nor torchaudio is installed")
     for name in present:
         package, errors = setup.packages.installed[name], imports.errors if imports else {}
-        severity, reason = _mismatch(package, torch) or (None, "")
+        severity, reason = _mismatch(package, torch, setup) or (None, "")
         error = errors.get(name)
         if error and (severity or _is_binary_fault(error)):
             severity = "error"
@@ -137,21 +164,28 @@ def companion_mismatch(
 
 
 def matching_companion(name: str, torch: TorchBuild, setup: Setup) -> Fix:
+    package = setup.packages.installed.get(name)
+    description = f"install the {name} that belongs to this torch"
+    if name in conda_torch(setup) and (program := conda(setup)):
+        channel = ["--channel", package.conda_channel] if package and package.conda_channel else []
+        command = [program, "install", "--yes", "--prefix", setup.interpreter.prefix, *channel]
+        step = [*command, name, f"pytorch=={show(torch.release)}"]
+        return Fix(description, [step], "changes-packages")
     if conda_torch(setup) or torch.backend == "xmlir":
         return reinstall_fix(setup)
-    build, index = same_build(setup), index_arguments(setup, torch.flavour)
-    if build and name in build.companions:
-        pin = f"{name}=={build.companions[name]}"
-        steps = install(setup, "--no-deps", pin, *index, reinstall=True)
-        return Fix(f"install the {name} that belongs to this torch", steps, "changes-packages")
     if re.search(r"[a-z]", torch.version.partition("+")[0]):
         return Fix(
             f"install {name} from where you got this pre-release torch", risk="changes-packages"
         )
-    steps = install(setup, f"torch=={show(torch.release)}", name, *index, reinstall=True)
-    return Fix(
-        f"install both together, so that a matching {name} is chosen", steps, "changes-packages"
-    )
+    build, index = same_build(setup), index_arguments(setup, torch.flavour)
+    version = build.companions.get(name) if build else None
+    if not version and package and package.requires and not _unmet_requirement(package, torch):
+        version = package.version.partition("+")[0]  # only its flavour is wrong
+    if version:
+        steps = install(setup, pin(setup, name, version, torch.flavour), *index, reinstall=True)
+    else:
+        steps = install(setup, "--upgrade", name, f"torch=={show(torch.release)}", *index)
+    return Fix(description, steps, "changes-packages")
 
 
 @check(EXTENSION_ABI, EVERYWHERE)
@@ -209,9 +243,7 @@ def rebuild(name: str, setup: Setup) -> Fix:
             f"install {distribution} again for this torch, as its own guide says",
             risk="changes-packages",
         )
-    steps = install(
-        setup, "--no-deps", "--no-cache-dir", "--no-build-isolation", distribution, reinstall=True
-    )
+    steps = install(setup, "--no-cache-dir", "--no-build-isolation", distribution, reinstall=True)
     return Fix(f"build {distribution} again for this torch", steps, "changes-packages")
 
 

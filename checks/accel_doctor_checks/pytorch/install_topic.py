@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
 from accel_doctor.api import Section, SetEnv, Step, shown_commands, topic
 from accel_doctor.facts.nvidia import NvidiaStack
 from accel_doctor.knowledge.torch_builds import Build, index_url
 from accel_doctor.knowledge.versions import show
-from accel_doctor_checks.python_setup import Setup, install, uses_uv
+from accel_doctor_checks.installing import uv
+from accel_doctor_checks.python_setup import Setup
 from accel_doctor_checks.pytorch.choice import best_build, same_build
 from accel_doctor_checks.pytorch.installer import (
+    build_steps,
     fitting_torch_fixes,
-    index_arguments,
-    requirements,
     venv_instead,
 )
+from accel_doctor_checks.pytorch.pins import index_arguments, requirements
 
 
 def _command(setup: Setup, *steps: Step) -> list[str]:
@@ -40,6 +42,11 @@ def install_torch(name: str, setup: Setup, stack: NvidiaStack | None) -> Iterato
             "both. Start with:"
         )
         yield Section([*machine, problem, "  accel-doctor run"])
+        return
+    elif setup.host.scheduler or (setup.torch and setup.torch.cuda):
+        advice = fitting_torch_fixes(setup)[0]
+        lines = [f"No GPU is here, so {advice.description}:", *_command(setup, *advice.steps)]
+        yield Section([*machine, *lines])
         return
     else:
         machine.append(
@@ -72,31 +79,22 @@ def install_torch(name: str, setup: Setup, stack: NvidiaStack | None) -> Iterato
 
 def _slow_network(setup: Setup, build: Build) -> Iterator[Section]:
     pins, index = requirements(setup, build), index_arguments(setup, build.flavour)
-    again = bool(setup.torch)
-    if uses_uv(setup):
-        patient = [
-            SetEnv("UV_HTTP_TIMEOUT", "600"),
-            *install(setup, *pins, *index, reinstall=again),
-        ]
-    else:
-        patient = install(
-            setup, "--timeout", "600", "--retries", "10", *pins, *index, reinstall=again
-        )
+    patience = SetEnv("UV_HTTP_TIMEOUT" if uv(setup) else "PIP_DEFAULT_TIMEOUT", "600")
+    patient = [patience, *build_steps(setup, build, pins, index)]
     yield Section(["On a slow network, allow a longer timeout:", *_command(setup, *patient)])
-    default = not index or (build.default_on_linux and setup.host.system == "linux")
+    on_linux = (setup.host.system, setup.host.machine) == ("linux", "x86_64")
+    default = not index or (build.default_on_linux and on_linux)
     if default:
         mirror = "Or use any mirror of the default package index, which has this very build:"
+        # There its version has no flavour, and only === tells it from one that has.
+        pins = [re.sub(r"==([\d.]+)(\+.*)?$", r"===\1", pin) for pin in pins] if index else pins
     else:
         mirror = (
             f"Or use a mirror of PyTorch's own {build.flavour} index. A mirror of the default "
             "index has another build:"
         )
-    yield Section(
-        [
-            mirror,
-            *_command(setup, *install(setup, *pins, "--index-url", "MIRROR_URL", reinstall=again)),
-        ]
-    )
+    steps = build_steps(setup, build, pins, ["--index-url", "MIRROR_URL"])
+    yield Section([mirror, *_command(setup, *steps)])
 
 
 def _no_network(setup: Setup, build: Build) -> Section:
@@ -106,7 +104,6 @@ def _no_network(setup: Setup, build: Build) -> Section:
         system = f"{'manylinux_2_28' if build.oldest_glibc >= (2, 28) else 'linux'}_{host.machine}"
     else:
         system = "win_amd64" if host.windows else f"macosx_*_{host.machine}"
-    local = "" if host.system == "darwin" else f"+{build.flavour}"
     abi = "none" if host.system == "darwin" else tag + "m" * (python < (3, 8) and not host.windows)
     pins = requirements(setup, build)
     download = [
@@ -122,21 +119,13 @@ def _no_network(setup: Setup, build: Build) -> Section:
     return Section(
         [
             "With no network, the file to fetch is "
-            f"torch-{build.release}{local}-{tag}-{abi}-{system}.whl, from "
+            f"{pins[0].replace('==', '-')}-{tag}-{abi}-{system}.whl, from "
             f"{index_url(build.flavour)}/torch/. It needs its dependencies too, so on a connected "
             f"{host.system} {host.machine} machine with Python {show(python)} run:",
             *_command(setup, download),
             "Then copy that folder here, and run:",
             *_command(
-                setup,
-                *install(
-                    setup,
-                    "--no-index",
-                    "--find-links",
-                    "wheels",
-                    *pins,
-                    reinstall=bool(setup.torch),
-                ),
+                setup, *build_steps(setup, build, pins, ["--no-index", "--find-links", "wheels"])
             ),
         ]
     )

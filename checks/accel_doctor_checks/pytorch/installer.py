@@ -2,33 +2,21 @@
 
 from __future__ import annotations
 
-import ntpath
 from collections.abc import Sequence
 
 from accel_doctor.api import Fix, Step
 from accel_doctor.knowledge import versions
-from accel_doctor.knowledge.torch_builds import COMPANIONS, Build, index_url
-from accel_doctor_checks.python_setup import Setup, install, uses_uv
+from accel_doctor.knowledge.torch_builds import COMPANIONS, Build
+from accel_doctor_checks.installing import conda, install, swap, uv
+from accel_doctor_checks.python_setup import Setup
 from accel_doctor_checks.pytorch.choice import best_build, same_build
+from accel_doctor_checks.pytorch.pins import index_arguments, put_in_place, requirements
 
-_CONDA_TORCH = ("pytorch", "libtorch", "pytorch-cuda", "pytorch-mutex", "cpuonly", *COMPANIONS)
+_CONDA_TORCH = (
+    *("pytorch", "libtorch", "pytorch-cuda", "pytorch-mutex", "pytorch-cpu", "pytorch-gpu"),
+    *("cpuonly", *COMPANIONS),
+)
 _VENV = ".venv-torch"
-FIRST_WITH_NUMPY_2 = (2, 3)
-
-
-def requirements(setup: Setup, build: Build) -> list[str]:
-    """torch with the companions that are installed, which must move with it."""
-    pins = [f"torch=={build.release}"]
-    for name in COMPANIONS:
-        if name in setup.interpreter.modules:
-            pins.append(f"{name}=={build.companions[name]}" if name in build.companions else name)
-    return [*pins, "numpy<2"] if build.version < FIRST_WITH_NUMPY_2 else pins
-
-
-def index_arguments(setup: Setup, flavour: str) -> list[str]:
-    return (
-        [] if setup.host.system == "darwin" or not flavour else ["--index-url", index_url(flavour)]
-    )
 
 
 def conda_torch(setup: Setup) -> list[str]:
@@ -38,33 +26,43 @@ def conda_torch(setup: Setup) -> list[str]:
 
 
 def build_fix(setup: Setup, build: Build, verb: str = "install") -> Fix:
-    arguments = [*requirements(setup, build), *index_arguments(setup, build.flavour)]
+    pins, index = requirements(setup, build), index_arguments(setup, build.flavour)
     kind = f"CUDA {versions.show(build.cuda)}" if build.cuda else build.flavour.upper()
     description = f"{verb} the {kind} build of torch {build.release}"
     if venv := venv_instead(setup):
-        create = [setup.interpreter.executable, "-m", "venv", _VENV]
-        return Fix(
-            f"{description} in a new environment, since this Python is the system's",
-            [create, *install(venv, *arguments)],
+        why = (
+            "no conda is here to remove its torch" if setup.torch else "this Python is the system's"
         )
-    # Forced, since pip takes 2.8.0+cpu for 2.8.0, and the CUDA 12 and 13 wheels share files.
-    steps = install(
-        setup, *arguments, reinstall=bool(setup.torch or "torch" in setup.packages.installed)
-    )
-    if plugin := setup.other_vendor and setup.other_vendor.torch_plugin:
-        steps = [] if build == same_build(setup) else steps
+        create = [setup.interpreter.executable, "-m", "venv", _VENV]
+        steps = [create, *install(venv, *pins, *index)]
+        return Fix(f"{description} in a new environment, since {why}", steps)
+    plugin = setup.other_vendor and setup.other_vendor.torch_plugin
+    if plugin and verb == "install" and build == same_build(setup):
+        steps = []
+    else:
+        files_lost = not setup.torch and "torch" in setup.packages.installed
+        steps = build_steps(setup, build, pins, index, again=verb == "reinstall" or files_lost)
+    if plugin:
         steps += install(setup, f"{plugin}=={versions.show(build.version[:2])}.*")
         description += f" with {plugin}"
-    if owned := conda_torch(setup):
-        remove = [_conda(setup), "remove", "--yes", "--force", "--prefix", setup.interpreter.prefix]
-        steps.insert(0, [*remove, *owned])
     if setup.torch and setup.torch.release != build.version:
         description += f" (no fitting build of {versions.show(setup.torch.release)} is known)"
     return Fix(description, steps, "changes-packages")
 
 
+def build_steps(
+    setup: Setup, build: Build, pins: Sequence[str], source: Sequence[str], again: bool = False
+) -> list[Step]:
+    if (owned := conda_torch(setup)) and (program := conda(setup)):
+        remove = [program, "remove", "--yes", "--force", "--prefix", setup.interpreter.prefix]
+        return swap(setup, [*remove, *owned], *pins, *source)
+    return put_in_place(setup, build, pins, source, again)
+
+
 def fitting_torch_fixes(setup: Setup) -> list[Fix]:
     """How to get a torch that works on this machine. Empty when no published build does."""
+    if elsewhere := _decided_elsewhere(setup):
+        return [elsewhere]
     if setup.other_vendor and setup.other_vendor.own_torch:
         return [Fix(f"install {setup.other_vendor.own_torch}", risk="changes-packages")]
     if setup.other_vendor and setup.interpreter.machine == "x86_64":
@@ -83,6 +81,19 @@ def fitting_torch_fixes(setup: Setup) -> list[Fix]:
     return []
 
 
+def _decided_elsewhere(setup: Setup) -> Fix | None:
+    """With no GPU to ask, the CPU build would be the wrong advice on these machines."""
+    if setup.platform or setup.other_vendor or setup.host.jetson:
+        return None
+    ask = ["accel-doctor", "explain", "install", "--python", setup.interpreter.executable]
+    if setup.has_nvidia_card:
+        return Fix("once the driver answers, ask which build fits it", [ask])
+    if setup.host.scheduler or (setup.torch and setup.torch.cuda):
+        step = ["srun", "--gres=gpu:1", *ask] if setup.host.scheduler == "Slurm" else ask
+        return Fix("ask on a node that has the GPUs which build fits them", [step])
+    return None
+
+
 def reinstall_fix(setup: Setup) -> Fix:
     if build := same_build(setup):
         return build_fix(setup, build, "reinstall")
@@ -96,30 +107,34 @@ def _other_python_fix(setup: Setup, build: Build, supported: Sequence[versions.V
     python = versions.show(max(supported[0], (supported[1][0], supported[1][1] - 1)))
     name = f"torch-py{python}"
     arguments = [*requirements(setup, build), *index_arguments(setup, build.flavour)]
-    steps: list[Step]
-    if setup.packages.conda_packages is not None:
-        steps = [
-            [_conda(setup), "create", "--yes", "--name", name, f"python={python}", "pip"],
-            [_conda(setup), "run", "--name", name, "python", "-m", "pip", "install", *arguments],
-        ]
-    else:
-        folder = f".venv-{name}"
-        steps = [
-            ["uv", "venv", "--seed", "--python", python, folder],
-            *install(_in_venv(setup, folder), *arguments),
-        ]
-    needs = (
-        ""
-        if setup.packages.conda_packages is not None or uses_uv(setup)
-        else " (this uses uv, which fetches that Python)"
+    description = f"make an environment with Python {python} and torch {build.release}"
+    in_conda, installers = setup.packages.conda_packages is not None, setup.packages.installers
+    fetcher = installers.get("uv", "uv")
+    if (program := conda(setup)) and (in_conda or not fetcher):
+        create = [program, "create", "--yes", "--name", name, f"python={python}", "pip"]
+        fill = [program, "run", "--name", name, "python", "-m", "pip", "install", *arguments]
+        return Fix(description, [create, fill])
+    steps: list[Step] = []
+    if not fetcher:
+        helper = _in_venv(setup, ".venv-uv")
+        steps = [[setup.interpreter.executable, "-m", "venv", ".venv-uv"], *install(helper, "uv")]
+    run_uv = [fetcher] if fetcher else [helper.interpreter.executable, "-m", "uv"]
+    folder = f".venv-{name}"
+    steps += [
+        [*run_uv, "venv", "--seed", "--python", python, folder],
+        *install(_in_venv(setup, folder), *arguments),
+    ]
+    return Fix(
+        description + ("" if uv(setup) else " (this uses uv, which fetches that Python)"), steps
     )
-    return Fix(f"make an environment with Python {python} and torch {build.release}{needs}", steps)
 
 
 def venv_instead(setup: Setup) -> Setup | None:
-    """Where a first torch should go when the examined Python belongs to the system."""
-    managed = setup.interpreter.externally_managed
-    return _in_venv(setup, _VENV) if managed and not setup.torch else None
+    """Where torch should go when the examined Python's packages are not ours to change."""
+    of_the_system = setup.interpreter.externally_managed and not setup.torch
+    if of_the_system or (conda_torch(setup) and not conda(setup)):
+        return _in_venv(setup, _VENV)
+    return None
 
 
 def _in_venv(setup: Setup, folder: str) -> Setup:
@@ -130,10 +145,5 @@ def _in_venv(setup: Setup, folder: str) -> Setup:
         externally_managed=False,
         modules={"pip": "", **setup.interpreter.modules},
     )
-    return setup._replace(interpreter=interpreter)
-
-
-def _conda(setup: Setup) -> str:
-    """By its bare name when the shell has it as a function; only mamba users may lack conda."""
-    mamba = setup.environment.get("MAMBA_EXE")
-    return ntpath.basename(mamba) if mamba and not setup.environment.get("CONDA_EXE") else "conda"
+    packages = setup.packages._replace(installed={}, conda_packages=None)
+    return setup._replace(interpreter=interpreter, packages=packages, torch=None)

@@ -19,8 +19,9 @@ from accel_doctor.facts.torch import (
 )
 from accel_doctor.knowledge import cuda
 from accel_doctor.knowledge.versions import show
+from accel_doctor_checks.installing import install
 from accel_doctor_checks.loader_fixes import folder_of, without
-from accel_doctor_checks.python_setup import Setup, install
+from accel_doctor_checks.python_setup import Setup
 from accel_doctor_checks.pytorch.installer import reinstall_fix
 
 _SYMPTOMS = ("torch.import-failed", "torch.smoke-failed")
@@ -201,9 +202,11 @@ def _nothing_absent(
 def _wheel_fixes(names: Sequence[str], setup: Setup) -> Iterator[Fix]:
     pins = list(dict.fromkeys(_wheel_pin(name, setup) for name in names))
     if all(pins):
-        # A bundle's libraries are its dependencies; a plain wheel's would drift from torch's pins.
-        alone = [] if any("[" in str(pin) for pin in pins) else ["--no-deps"]
-        steps = install(setup, *alone, *map(str, pins), reinstall=True)
+        # A bundle has no files of its own, and installs those of its wheels that are absent.
+        bundles = [str(pin) for pin in pins if "[" in str(pin)]
+        wheels = [str(pin) for pin in pins if pin not in bundles]
+        steps = install(setup, *wheels, reinstall=True) if wheels else []
+        steps += install(setup, *bundles) if bundles else []
         yield Fix(
             f"reinstall the wheel{'s' * (len(pins) > 1)} that torch asks for",
             steps,
@@ -229,6 +232,10 @@ def _wheel_pin(library: str, setup: Setup) -> str | None:
             and (extra := stem.removesuffix("lt")) in bundle[1].split(",")
             and stem != "cusparselt"
         ):
+            major = bundle[2][2:].partition(".")[0]
+            for package in setup.packages.installed.values():
+                if re.fullmatch(rf"nvidia-(cuda-)?{wheel}(-cu{major})?", package.name):
+                    return f"{package.name}=={package.version}"
             return f"cuda-toolkit[{extra}]{bundle[2]}"
     return None
 

@@ -9,9 +9,10 @@ from accel_doctor.facts.tickets import Failure, Ticket
 from accel_doctor.knowledge.packages import EXTENSIONS
 from accel_doctor.knowledge.torch_builds import COMPANIONS
 from accel_doctor_checks.frameworks.rules import RULES
+from accel_doctor_checks.installing import install
 from accel_doctor_checks.nvidia.access import install_driver
 from accel_doctor_checks.nvidia.builds import without_kernels
-from accel_doctor_checks.python_setup import Setup, install
+from accel_doctor_checks.python_setup import Setup
 from accel_doctor_checks.pytorch import companions, fit
 from accel_doctor_checks.pytorch.installer import fitting_torch_fixes
 from accel_doctor_checks.tickets.libraries import NOT_FOUND, SYMBOL

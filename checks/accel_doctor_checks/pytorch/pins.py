@@ -1,0 +1,89 @@
+"""The requirements and steps that put one published build of torch in place, and nothing else."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from accel_doctor.api import Step
+from accel_doctor.knowledge import versions
+from accel_doctor.knowledge.torch_builds import COMPANIONS, Build, index_url
+from accel_doctor_checks.installing import install
+from accel_doctor_checks.python_setup import Setup
+
+FIRST_WITH_NUMPY_2 = (2, 3)
+
+
+def pin(setup: Setup, name: str, version: str, flavour: str) -> str:
+    """With the flavour wherever the wheel's version has it: pip takes 2.8.0+cpu for 2.8.0."""
+    host, release = setup.host, versions.parse(version)
+    if host.system == "darwin" or not flavour or "*" in version:
+        labelled = False
+    elif host.machine == "aarch64":
+        labelled = name == "torch" and release >= (2, 6)
+    elif name == "torchaudio":
+        labelled = release >= (0, 10)
+    else:  # CUDA 10.2 was the default, and had no label
+        labelled = flavour != "cu102" or release >= ((1, 8, 1) if name == "torch" else (0, 9, 1))
+    return f"{name}=={version}+{flavour}" if labelled else f"{name}=={version}"
+
+
+def requirements(setup: Setup, build: Build) -> list[str]:
+    """torch with the companions that are installed, which must move with it."""
+    pins = [pin(setup, "torch", build.release, build.flavour)]
+    for name in (name for name in COMPANIONS if name in setup.interpreter.modules):
+        installed, version = setup.packages.installed.get(name), build.companions.get(name)
+        if not version and installed and setup.torch and setup.torch.release == build.version:
+            version = installed.version.partition("+")[0]
+        pins.append(pin(setup, name, version, build.flavour) if version else name)
+    return [*pins, "numpy<2"] if build.version < FIRST_WITH_NUMPY_2 else pins
+
+
+def index_arguments(setup: Setup, flavour: str) -> list[str]:
+    return (
+        [] if setup.host.system == "darwin" or not flavour else ["--index-url", index_url(flavour)]
+    )
+
+
+def put_in_place(
+    setup: Setup, build: Build, pins: Sequence[str], source: Sequence[str], again: bool = False
+) -> list[Step]:
+    """One install, and a forced one for what it would wrongly take to be there already."""
+    wanted = install(setup, *pins, *source)
+    same_flavour = bool(setup.torch and setup.torch.flavour == build.flavour)
+    stale = [] if same_flavour else [p for p in pins[1:] if "+" not in p and _is_met(p, setup)]
+    if again or (_is_met(pins[0], setup) and not same_flavour):
+        steps = [*install(setup, pins[0], *stale, *source, reinstall=True), wanted[-1]]
+    else:
+        steps = [*wanted, *(install(setup, *stale, *source, reinstall=True)[-1:] if stale else [])]
+    if overwritten := _overwritten_wheels(setup, build):
+        # Their files come back at the installed version, and the last step moves on from it.
+        steps += [install(setup, *overwritten, *source, reinstall=True)[-1], wanted[-1]]
+    return steps
+
+
+def _is_met(requirement: str, setup: Setup) -> bool:
+    from packaging.requirements import Requirement
+
+    wanted = Requirement(requirement)
+    installed = setup.packages.installed.get(wanted.name)
+    if not installed or "==" not in requirement:
+        return False
+    return wanted.specifier.contains(installed.version, prereleases=True)
+
+
+def _overwritten_wheels(setup: Setup, build: Build) -> list[str]:
+    """The wheels of cuDNN and NCCL for two CUDA majors own the same files, and the last one wins.
+
+    So those of the old major stay installed: removing them would delete the new files. One of the
+    new major, left from an earlier switch, is there only in name.
+    """
+    if not build.cuda or (setup.torch and setup.torch.cuda[:1] == build.cuda[:1]):
+        return []
+    installed, ours = setup.packages.installed, f"_cu{build.cuda[0]}"
+    twins = {re.sub(r"_cu\d+$", ours, name) for name in installed if not name.endswith(ours)}
+    return [
+        f"{package.name}=={package.version}"
+        for name, package in installed.items()
+        if name.startswith("nvidia_") and name.endswith(ours) and name in twins
+    ]
