@@ -13,10 +13,10 @@ from typing import NamedTuple
 
 from accel_doctor.engine.inputs import read_file
 from accel_doctor.engine.model import UsageError
+from accel_doctor.scripts.magics import Line, as_python
 
 _MAX_NOTEBOOK_MIB, _MAX_CODE_CHARACTERS = 200, 2_000_000
 _CELL_TYPES = ("code", "markdown", "raw", "heading")
-_PYTHON_CELL_MAGICS = ("time", "timeit", "capture", "prun")
 
 
 class Script(NamedTuple):
@@ -51,8 +51,8 @@ def load_script(path: str) -> Script:
     script = Script(ast.Module([], []), [], [])
     for cell, code in cells.items():
         lines = re.split(r"\r\n?|\n", code.encode(errors="replace").decode())
-        tree = ast.increment_lineno(_parsed(path, cell, lines), len(script.lines))
-        script.tree.body.extend(tree.body)
+        tree, lines = _parsed(path, cell, lines)
+        script.tree.body.extend(ast.increment_lineno(tree, len(script.lines)).body)
         script.lines.extend(lines)
         script.places.extend((cell, number + 1) for number in range(len(lines)))
     return script
@@ -71,43 +71,21 @@ def _cells(path: str, text: str) -> dict[int | None, str]:
         raise UsageError(f"{path!r} is not a notebook of format 4.") from None
 
 
-def _parsed(path: str, cell: int | None, lines: list[str]) -> ast.Module:
+def _parsed(path: str, cell: int | None, lines: list[str]) -> tuple[ast.Module, list[str]]:
+    """The tree, and the lines to which its positions refer."""
     where = path if cell is None else f"{path}, cell {cell}"
     if number := next((n for n, line in enumerate(lines, 1) if "\0" in line), 0):
         raise UsageError(f"{where}, line {number}: Python does not allow a NUL character.")
-    attempts = [lines] if cell is None else [lines, _without_magics(lines)]
-    for attempt in attempts:
+    for with_magics in [False] if cell is None else [False, True]:
+        attempt = as_python(lines) if with_magics else [Line(line, line) for line in lines]
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
-                return ast.parse("\n".join(attempt))
+                tree = ast.parse("\n".join(line.python for line in attempt))
+            return tree, [line.shown for line in attempt]
         except SyntaxError as error:
             python = "{}.{}".format(*sys.version_info)
             problem = f"line {error.lineno}: syntax error for Python {python}: {error.msg}"
         except (RecursionError, MemoryError, ValueError):
             problem = "its nesting or one of its numbers is beyond the limit of Python's parser"
     raise UsageError(f"{where}, {problem}.")
-
-
-def _without_magics(lines: list[str]) -> list[str]:
-    first = next(filter(str.strip, lines), "")
-    if (magic := re.match(r"\s*%%(\w*)", first)) and magic[1] not in _PYTHON_CELL_MAGICS:
-        return []
-    margin = re.match(r"\s*", first)
-    plain, continued = [], False
-    for line in (line.removeprefix(margin[0] if margin else "") for line in lines):
-        indent = line[: len(line) - len(line.lstrip())]
-        shell = re.match(
-            r"\s*([\w, ]+=\s*)?[!%](?![= ]\s*\()|\s*(pip|conda|cd|ls) [^=]|[\w.]+\?+$|\?", line
-        )
-        if continued:
-            plain.append("")
-        elif setting := re.match(r"\s*%(?:set_)?env\s+(\w+)\s*[= ]\s*(.*)", line):
-            value = "unknown" if re.search(r"[${]", setting[2]) else repr(setting[2].strip())
-            plain.append(f"{indent}__import__('os').environ[{setting[1]!r}] = {value}")
-        elif shell:
-            plain.append(f"{indent}{shell[1] or ''}__import__('subprocess').run()")
-        else:
-            plain.append(line)
-        continued = bool(continued or shell) and line.endswith("\\")
-    return plain

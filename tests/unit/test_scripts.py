@@ -158,3 +158,43 @@ def test_an_unreadable_script_is_refused(source, name, message):
 @given(st.lists(st.sampled_from([case[0] for case in FAULTY] + CORRECT), max_size=6))
 def test_any_mix_of_scripts_is_followed_to_its_end(parts):
     assert with_script("\n".join(parts)).captures["script"]["complete"]
+
+
+START = "import torch\nm = torch.nn.Linear(2, 2)\nx = torch.ones(2).cuda()"
+
+
+@pytest.mark.parametrize(
+    ("cell", "moves"),
+    [
+        ("%time m = m.cuda()", True),
+        ("time m = m.cuda()", True),
+        ("m = %time m.cuda()", True),
+        ("%%time\nm = m.cuda()", True),
+        ("%prun -q -s cumulative m = m.cuda()", True),
+        ("%time for n in range(2): m = m.cuda()", True),
+        ("%timeit -n 1 -r1 m.cuda()", True),
+        ("%%timeit\nm.cuda()", True),
+        (">>> m = m.cuda()", True),
+        ("mkdir out", False),
+        ("cp -r a b", False),
+        ("cd ..", False),
+        ("!ls\ns = ('%d'\n     % 3)", False),
+        ("!ls\ns = 7 \\\n% 3", False),
+        ("!ls\nsame = (1\n  != 2)", False),
+        ("!echo it's (\ns = '''\n%time m = m.cuda()\n'''", False),
+        ("!pip install a \\\n  b\nfiles.all = !ls\ntorch.nn??", False),
+    ],
+)
+def test_a_cell_is_read_as_ipython_does(cell, moves):
+    report = with_script(notebook(START, cell, "m(x)"), name="a.ipynb").diagnose()
+    assert report.problems == ([] if moves else ["code.device-mismatch"])
+
+
+def test_a_fault_inside_a_magic_gets_its_corrected_line():
+    report = with_script(notebook(START, "%time y = x.to('cuda:5')"), name="a.ipynb").diagnose()
+    assert 'to: y = x.to("cuda:0")' in report["findings"][0]["fixes"][0]["description"]
+
+
+def test_a_script_on_a_login_node_is_meant_for_other_machines():
+    login_node = Machine().without_gpu().set("host", scheduler="Slurm")
+    assert with_script("torch.load('a.pt').to('cuda:1')", login_node).diagnose().problems == []
