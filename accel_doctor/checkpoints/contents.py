@@ -27,6 +27,7 @@ class Storage(NamedTuple):
     tag: Text
     dtype: str
     size: int
+    elements: int
 
 
 class StateDict(NamedTuple):
@@ -58,7 +59,7 @@ def _storage(node: Any) -> Storage | None:
         return None
     stem = _name(kind).removesuffix("Storage")
     dtype, width = _STORAGE_TYPES.get(stem, (stem.lower(), 1))
-    return Storage(key.value, tag, dtype, max(count, 0) * width)
+    return Storage(key.value, tag, dtype, max(count, 0) * width, count)
 
 
 def storages(machine: Machine) -> list[Storage]:

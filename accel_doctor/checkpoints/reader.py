@@ -7,17 +7,24 @@ import json
 import os
 import stat
 import struct
+import zipfile
+import zlib
 from collections import Counter
+from contextlib import suppress
 from typing import IO, Any
 
-from accel_doctor.checkpoints import contents
+from accel_doctor.checkpoints import contents, distributed
+from accel_doctor.checkpoints.archives import ZIP_ERRORS, Verifier, find_directory
 from accel_doctor.checkpoints.faults import Damaged, beyond
 from accel_doctor.checkpoints.pickles import Machine, Node
 from accel_doctor.checkpoints.recognition import HEAD_BYTES, recognise, unsupported
 from accel_doctor.engine.model import Json, UsageError
+from accel_doctor.knowledge.checkpoints import global_name, is_dangerous
 
 MAX_TABLE_BYTES = 100_000_000  # a zip's directory, a compressed pickle, a header or an index
 _LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
+_WITHOUT_CHECKSUMS = ("torch-legacy", "safetensors", "paddle", "pickle")
+_RESTARTED = "it starts again at byte {:,}, as a download that restarted does"
 _SAFETENSORS_TYPES = {"F": "float", "BF": "bfloat", "I": "int", "U": "uint", "C": "complex"}
 
 
@@ -32,9 +39,8 @@ class _BoundedFile(io.BufferedReader):
 
 def open_checkpoint(path: str) -> IO[bytes]:
     try:
-        if not stat.S_ISREG(mode := os.stat(path).st_mode):  # opening a pipe would block
-            what = "a folder: name a file or an index in it" if stat.S_ISDIR(mode) else "no file"
-            raise UsageError(f"{path!r} is {what}.")
+        if not stat.S_ISREG(os.stat(path).st_mode):  # opening a pipe would block
+            raise UsageError(f"{path!r} is no file.")
         return _BoundedFile(io.FileIO(path))
     except OSError as error:
         raise UsageError(f"cannot read {path!r}: {error.strerror}.") from None
@@ -43,7 +49,7 @@ def open_checkpoint(path: str) -> IO[bytes]:
 class Reading:
     """What was learnt of a file, up to its `damage` if it has any."""
 
-    def __init__(self, path: str, as_shard: bool = False) -> None:
+    def __init__(self, path: str, as_shard: bool = False, verifier: Verifier | None = None) -> None:
         self.path, self.format = path, "unknown"
         self.damage: Damaged | None = None
         self.machine = Machine()
@@ -57,13 +63,16 @@ class Reading:
         self.pickle_name = ""
         self.inflated: bytes | None = None
         self.shards = 0
-        self._as_shard = as_shard
+        self.doubled = False  # a second copy follows the one that torch reads
+        self._as_shard, self._verifier = as_shard, verifier
         with open_checkpoint(path) as self._file:
             self.size = os.fstat(self._file.fileno()).st_size
             try:
-                kind = recognise(self._file.read(HEAD_BYTES))
+                kind = recognise(self._file.read(HEAD_BYTES), path)
                 self._file.seek(0)
                 getattr(self, f"_read_{kind}")()
+                if verifier and self.format in _WITHOUT_CHECKSUMS:
+                    verifier.skip(f"the format {self.format} has no checksums")
             except Damaged as damage:
                 self.damage = damage
             except OSError as error:
@@ -84,13 +93,11 @@ class Reading:
         return by_key
 
     def _read_zip(self) -> None:
-        import zipfile
-        import zlib
-
         self.format = "torch-zip"
+        self._refuse_leading_bytes()
         try:
             archive = zipfile.ZipFile(self._file)
-        except (zipfile.BadZipFile, OSError, ValueError, NotImplementedError, struct.error):
+        except (*ZIP_ERRORS, OSError):
             raise Damaged("truncated", "its zip directory, which comes last, is missing") from None
         records = {record.filename: record for record in archive.infolist()}
         root = next(iter(records), "").partition("/")[0]
@@ -127,6 +134,23 @@ class Reading:
             load(f"{root}/constants.pkl")
             del self.machine.calls[:known]
             self._take_torch(None)
+        if self._verifier:
+            self._verifier.verify(archive)
+
+    def _refuse_leading_bytes(self) -> None:
+        """zipfile allows for bytes before an archive. torch takes its offsets as they stand."""
+        directory = find_directory(self._file, self.size)
+        if not directory or not directory.archive_start:
+            return
+        if self._bytes_at(directory.stated, directory.size) != self._bytes_at(
+            directory.position, directory.size
+        ):
+            raise Damaged("restarted", _RESTARTED.format(directory.archive_start))
+        self.doubled = True
+
+    def _bytes_at(self, offset: int, size: int) -> bytes:
+        self._file.seek(offset)
+        return self._file.read(size)
 
     def _data_start(self, offset: int, size: int, name: str) -> int:
         self._file.seek(min(max(offset, 0), self.size))
@@ -142,7 +166,16 @@ class Reading:
             return self.machine.load(self._file, self.size)
 
         self.format = "pickle"
-        if (root := load()) != _LEGACY_MAGIC:
+        try:
+            root = load()
+        finally:  # joblib writes raw arrays between the opcodes, which then look damaged
+            names = [global_name(*found) for found in self.machine.globals]
+            if any("joblib.numpy_pickle" in n for n in names) and not any(map(is_dangerous, names)):
+                raise unsupported("joblib")
+        if distributed.is_metadata(root) and not self._as_shard:
+            self._take_distributed(root)
+            return
+        if root != _LEGACY_MAGIC:
             self._take_numpy(root)
             return
         self.format = "torch-legacy"
@@ -150,8 +183,57 @@ class Reading:
         start, root = self._file.tell(), load()
         self.span = start, self._file.tell()
         stored = self._take_torch(root)
-        load()  # the storages' keys
-        self._require(self._file.tell() + sum(8 + storage.size for storage in stored.values()))
+        keys, at = getattr(load(), "items", []), self._file.tell()
+        end = at + sum(8 + storage.size for storage in stored.values())
+        self._require(end)
+        if 0 < self.size - end < end and self._bytes_at(self.size - end, 32) == self._bytes_at(
+            0, 32
+        ):
+            raise Damaged("restarted", _RESTARTED.format(self.size - end))
+        for storage in filter(None, (stored.get(getattr(key, "value", "")) for key in keys)):
+            if int.from_bytes(self._bytes_at(at, 8), "little") != storage.elements:
+                raise Damaged("damaged", f"its storage at byte {at:,} has the wrong size")
+            at += 8 + storage.size
+
+    def _take_distributed(self, root: Node) -> None:
+        self.format = "distributed"
+        for tensor in distributed.tensors(root).values():
+            self.dtypes[tensor.dtype] += 1
+            self.tensor_bytes += tensor.size
+        shards = distributed.items_by_shard(root)
+        self.shards = len(shards)
+        _raise_first({name: self._take_distcp(name, items) for name, items in shards.items()})
+
+    def _take_distcp(self, name: str, items: list[distributed.Item]) -> Damaged | None:
+        path = os.path.join(os.path.dirname(self.path), name)
+        if not os.path.isfile(path):
+            return Damaged("missing-shard", "it is missing")
+        with open_checkpoint(path) as file:
+            size = os.fstat(file.fileno()).st_size
+            self.size += size
+            try:
+                distributed.read_items(file, size, items, self.machine, self._verifier)
+            except Damaged as damage:
+                return damage
+        return None
+
+    def _read_distcp(self) -> None:
+        self.format, self.shards = "distributed", 1
+        metadata = os.path.join(os.path.dirname(self.path), ".metadata")
+        items = None
+        if os.path.isfile(metadata):
+            with open_checkpoint(metadata) as file, suppress(Damaged):
+                root = Machine().load(file, os.fstat(file.fileno()).st_size)
+                listed = distributed.items_by_shard(root).get(os.path.basename(self.path), [])
+                items = [item._replace(is_tensor=False) for item in listed] or None
+                if not listed and not self.size:  # the file of a rank that had nothing to save
+                    return
+        if not items and not self.size:
+            raise Damaged("empty", "it is empty")
+        items = items or list(distributed.items_from_the_end(self._file, self.size))
+        distributed.read_items(self._file, self.size, items, self.machine, self._verifier)
+        self.dtypes.update(contents.torch_dtypes(self.machine))
+        self.tensor_bytes = sum(storage.size for storage in contents.storages(self.machine))
 
     def _take_numpy(self, root: Any) -> None:
         arrays = list(contents.numpy_arrays(self.machine))
@@ -200,19 +282,14 @@ class Reading:
         shards: dict[str, set[str]] = {}
         for key, name in placed.items():
             shards.setdefault(str(name), set()).add(key)
-        self.shards, problems = len(shards), []
-        for name, keys in shards.items():
-            if damage := self._take_shard(name, keys):
-                problems.append(Damaged(damage.kind, f"shard {name[:200]}: {damage}"))
-        if problems:
-            more = f", and {len(problems) - 1} more shards are bad" if problems[1:] else ""
-            raise Damaged(problems[0].kind, f"{problems[0]}{more}")
+        self.shards = len(shards)
+        _raise_first({name: self._take_shard(name, keys) for name, keys in shards.items()})
 
     def _take_shard(self, name: str, keys: set[str]) -> Damaged | None:
         path = os.path.join(os.path.dirname(self.path), name)
         if not os.path.isfile(path):
             return Damaged("missing-shard", "it is missing")
-        shard = Reading(path, as_shard=True)
+        shard = Reading(path, as_shard=True, verifier=self._verifier)
         self.size += shard.size
         self.tensor_bytes += shard.tensor_bytes
         self.dtypes.update(shard.dtypes)
@@ -228,10 +305,21 @@ class Reading:
         return shard.damage
 
 
+def _raise_first(damages: dict[str, Damaged | None]) -> None:
+    bad = [(name, damage) for name, damage in damages.items() if damage]
+    if bad:
+        (name, damage), more = (
+            bad[0],
+            f", and {len(bad) - 1} more shards are bad" if bad[1:] else "",
+        )
+        raise Damaged(damage.kind, f"shard {name[:200]}: {damage}{more}")
+
+
 def _other_archive(names: list[str]) -> Exception:
     marks = {
         ".npy": "NumPy",
         ".weights.h5": "Keras",
+        "/schema.json": "skops",
         "/extern_modules": "torch.package",
         "/archive_format": "torch.export",
         "/serialized_exported_program.json": "torch.export",

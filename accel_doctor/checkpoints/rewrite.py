@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import struct
+import zipfile
 import zlib
 from collections.abc import Callable
 from typing import IO
@@ -26,6 +27,8 @@ def write_copy(reading: Reading, path: str, keep_keys: bool, show: Callable[[flo
             f"a file in the format {reading.format!r} cannot be rewritten. Use this code:",
             [f"    {line}" for line in rewrite_code(reading.format, reading.path, path)],
         )
+    if reading.doubled:
+        raise UsageError(f"{reading.path!r} holds its archive twice. Download it again first.")
     plans = [] if keep_keys else list(renamings(reading))
     for found, plan in plans:
         if plan.collisions:
@@ -107,8 +110,6 @@ def _spliced(reading: Reading, head: bytes, copier: Copier) -> None:
 
 def _zip(reading: Reading, head: bytes, copier: Copier) -> None:
     """No record of tensor data moves, so its alignment and torch's computed offsets still hold."""
-    import zipfile
-
     target, (start, end) = copier.target, reading.span
     copier.copy(0, reading.size)
     if reading.inflated is not None or len(head) > end - start:

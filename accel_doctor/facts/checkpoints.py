@@ -33,3 +33,6 @@ class CheckpointFile(NamedTuple):
     copy: str  # what --write wrote
     copy_keeps_keys: bool
     torch_version: str  # of the torch that would load it; asked only for the legacy format
+    verified: int | None = None  # how many records --verify found to match their checksums
+    unchecked: Sequence[str] = ()  # why --verify could not check some of it
+    unread: Sequence[str] = ()  # a folder's files in other formats

@@ -5,12 +5,16 @@ Source: `torch/_weights_only_unpickler.py` of torch 2.13, against which a test c
 
 from __future__ import annotations
 
+import os
 import re
 
 SAFE_OPCODES = frozenset(b"c\x81Rbaesu(t\x85\x86\x87N\x88\x89)]}\x8fJKMGXUQhjqr\x8a\x80.")
 # Read in `torch/serialization.py` of 2.15.0 and 2.16.0.
 FIRST_TO_REFUSE_LEGACY = (2, 16)
 
+# The least that a process needs on a GPU before its first tensor. It is usually 300 to 600 MiB;
+# unverified.
+CUDA_CONTEXT_MIB = 200
 _SAFE = (
     r"_codecs\.encode|builtins\.(bytearray|complex|set)|collections\.(Counter|OrderedDict)"
     r"|torch(\.cuda)?(\.sparse)?\.[A-Z]\w*(Storage|Tensor)|torch\.(Size|Tensor|device)"
@@ -30,7 +34,8 @@ _DANGEROUS = (
     r"|builtins\.(eval|exec|execfile|compile|open|file|__import__|apply|breakpoint|input|globals)"
     r"|_?io\.(open|FileIO)|pkgutil\.resolve_name|types\.(CodeType|FunctionType)"
     r"|_?operator\.(methodcaller|attrgetter)|torch\.(hub\..*|load|serialization\.load)"
-    r"|numpy\.testing\..*|pathlib\.\w+\.\w+|.*\.(__globals__|__builtins__|system|popen|Popen)\b.*"
+    r"|numpy\.testing\..*|pathlib\.(?!_local\.\w+$)\w+(\.\w+)+"
+    r"|.*\.(__globals__|__builtins__|system|popen|Popen)\b.*"
 )
 
 
@@ -59,6 +64,11 @@ def rewrite_code(form: str, source: str, target: str) -> list[str]:
             "import re, paddle",
             f"state = paddle.load({source!r})",
             f"paddle.save({strip}, {target!r})",
+        ]
+    if form == "distributed":
+        return [
+            "from torch.distributed.checkpoint.format_utils import dcp_to_torch_save",
+            f"dcp_to_torch_save({os.path.dirname(source) or '.'!r}, {target!r})",
         ]
     if form == "index":
         return [

@@ -28,4 +28,7 @@ def checkpoint(capture: Json) -> CheckpointFile:
         copy=written.get("path", ""),
         copy_keeps_keys=written.get("keys_kept", False),
         torch_version=capture.get("torch_version", ""),
+        verified=capture.get("verified", {}).get("records"),
+        unchecked=tuple(capture.get("verified", {}).get("unchecked", ())),
+        unread=tuple(capture.get("unread", ())),
     )

@@ -47,6 +47,7 @@ FILE_CASES = {
             saved(devices=[["npu:0", 8]]),
             saved(Machine().mask("1", 1), devices=[["cuda:1", 8]]),
             saved(Machine().uses(78_000), devices=[["cuda:0", 4 << 30]]),
+            saved(Machine().uses(79 * 1024 - 52), devices=[["cuda:0", 8]]),  # no room for a context
         ],
         [
             saved(devices=[["cuda:1", 4 << 30]]),

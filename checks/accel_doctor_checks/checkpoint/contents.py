@@ -33,6 +33,7 @@ _FORMATS = {
     "paddle": "Paddle",
     "pickle": "plain pickle",
     "index": "index of a sharded model",
+    "distributed": "torch.distributed.checkpoint",
 }
 _WRAPPERS = (".DataParallel", ".DistributedDataParallel", ".OptimizedModule")
 _SHOWN = 40
@@ -41,7 +42,11 @@ _SHOWN = 40
 @view(COMMANDS)
 def overview(file: CheckpointFile) -> Iterator[Section]:
     form = _FORMATS.get(file.format, file.format)
-    shards = f" in {counted(file.shards, 'shard')}" if file.shards else ""
+    shards = (
+        f" in {counted(file.shards, 'file' if file.format == 'folder' else 'shard')}"
+        if file.shards
+        else ""
+    )
     lines = [f"{file.path}: {form}, {file_size(file.file_bytes)}{shards}"]
     if file.dtypes or not file.damage:
         dtypes = ", ".join(f"{count} {name}" for name, count in file.dtypes.items())
@@ -54,6 +59,11 @@ def overview(file: CheckpointFile) -> Iterator[Section]:
         lines.append(f"Saved on {', '.join(saved)}")
     elif file.format in ("safetensors", "paddle"):
         lines.append("This format saves no device.")
+    if file.verified and not file.damage:
+        lines.append(f"{counted(file.verified, 'record')} read; all match their checksums.")
+    lines += [f"Not verified: {reason}." for reason in file.unchecked]
+    if file.unread:
+        lines.append(f"Not read, since their format is not supported: {', '.join(file.unread[:8])}")
     yield Section(lines + ([f"Copy written to {file.copy}"] if file.copy else []))
 
 
@@ -78,18 +88,24 @@ def dangerous(file: CheckpointFile) -> Verdicts:
 def corrupt(file: CheckpointFile) -> Verdicts:
     if file.damage:
         cut = " It was truncated." if file.damage_kind == "truncated" else ""
+        silent = file.damage_kind in ("checksum", "restarted")
         yield CORRUPT.error(
-            f"{file.path} cannot be loaded: {file.damage}.{cut}",
-            [f"It has {file.file_bytes:,} bytes."],
+            f"{file.path} {'is damaged' if silent else 'cannot be loaded'}: {file.damage}.{cut}",
+            [
+                f"It has {file.file_bytes:,} bytes.",
+                "If torch loads it at all, it gives wrong values without a word." if silent else "",
+            ],
             *remedies(file.damage_kind),
         )
+    elif file.unchecked:
+        yield Outcome.undetermined(f"its structure is whole, but {file.unchecked[0]}")
 
 
 @check(WEIGHTS_ONLY, COMMANDS)
 def refused(file: CheckpointFile) -> Verdicts:
     if file.damage or any(map(is_dangerous, file.globals)):
         return
-    if file.format in ("paddle", "pickle", "torchscript"):
+    if file.format in ("paddle", "pickle", "torchscript", "distributed"):
         yield Outcome.passed(
             "torch.load is not its loader, and it names nothing known as dangerous"
         )

@@ -6,6 +6,7 @@ from accel_doctor.api import Fix, Outcome, Verdicts, check
 from accel_doctor.facts.checkpoints import CheckpointFile
 from accel_doctor.facts.devices import Inventory
 from accel_doctor.facts.processes import Viewer
+from accel_doctor.knowledge.checkpoints import CUDA_CONTEXT_MIB
 from accel_doctor_checks.checkpoint.contents import COMMANDS, UNREAD
 from accel_doctor_checks.checkpoint.fixes import portable_copy
 from accel_doctor_checks.checkpoint.rules import DEVICE_UNAVAILABLE
@@ -31,10 +32,13 @@ def _obstacle(tag: str, saved_bytes: int, inventories: list[Inventory]) -> str |
         hidden = len(ours.devices) - ours.usable
         why = f" {ours.mask_variable} or a fault keeps {hidden} hidden." if hidden > 0 else ""
         return f"{tag} is not available: a job here sees {counted(ours.usable, 'device')}.{why}"
-    if device and device.free_mib is not None and device.free_mib << 20 < saved_bytes:
+    context_mib = CUDA_CONTEXT_MIB if ours.vendor == "nvidia" else 0
+    free_mib = device.free_mib if device else None
+    if device and free_mib is not None and (free_mib - context_mib) << 20 < saved_bytes:
+        context = f", beside a CUDA context of at least {size(context_mib)}" if context_mib else ""
         return (
-            f"{tag} is too full: {file_size(saved_bytes)} go there, and {device.label} has "
-            f"{size(device.free_mib)} free."
+            f"{tag} is too full: {file_size(saved_bytes)} go there{context}, and {device.label} "
+            f"has {size(free_mib)} free."
         )
     return None
 

@@ -22,8 +22,9 @@ _REMEDIES = {
     "web-page": [
         Fix("download it again from its direct link, logged in if the site asks for that")
     ],
+    "restarted": [Fix("delete it and download it again, without resuming")],
     "archive": [Fix("unpack it, and use the checkpoint inside")],
-    "missing-shard": [Fix("download every shard again, into the folder of the index")],
+    "missing-shard": [Fix("download every shard again, into the same folder")],
     "unknown": [Fix("check that this is the right file"), _FETCH_AGAIN],
 }
 

@@ -9,8 +9,8 @@ CORRUPT = Rule(
     "The file is not a whole checkpoint",
     symptom='"failed finding central directory", "Ran out of input", "invalid load key", or a '
     'misleading "Weights only load failed".',
-    cause="A save, copy or download was cut short, Git LFS left its pointer, or a web page was "
-    "saved in its place. Only the structure is checked, not the tensors' values.",
+    cause="A save, copy or download was cut short or restarted, Git LFS left its pointer, or a web "
+    "page was saved in its place. Only --verify reads the tensors' bytes.",
     fix="Fetch it again. Save to a temporary name, from one rank, and rename it afterwards.",
     sources=_MEASURED,
 )
