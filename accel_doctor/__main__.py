@@ -5,10 +5,33 @@ import os
 import sys
 
 
+def _guard_imports() -> None:
+    """Users have their own json.py, and `python -m` or PYTHONPATH can put it before the real one.
+
+    So the current folder leaves the path, and those of PYTHONPATH go behind the others.
+    """
+    home = os.path.dirname(os.path.dirname(os.path.realpath(__file__)))
+    try:
+        here = os.getcwd()
+        given = {os.path.realpath(entry) for entry in os.environ["PYTHONPATH"].split(os.pathsep)}
+    except KeyError:
+        given = set()
+    except OSError:  # the current folder was deleted
+        sys.path[:] = filter(os.path.isabs, sys.path)
+        return
+    first, last = [], []
+    for entry in sys.path:
+        real = os.path.realpath(entry)
+        is_pythons = real.endswith("-packages") or os.path.isfile(os.path.join(real, "os.py"))
+        if is_pythons or real not in (here, *given):
+            first.append(entry)
+        elif real != here or real == home:
+            last.append(entry)
+    sys.path[:] = first + last
+
+
 def main() -> None:
-    # `python -m` puts the current folder first, and users have their own json.py.
-    if __name__ == "__main__" and sys.path and os.path.isdir(sys.path[0] or "."):
-        sys.path.append(sys.path.pop(0))
+    _guard_imports()
     gc.set_threshold(200_000)  # start-up makes no garbage worth the collector's time
     from accel_doctor.cli.app import invoke
 

@@ -69,6 +69,8 @@ def invoke(arguments: list[str]) -> int:
         status = _dispatch(*arguments)
     except KeyboardInterrupt:
         status = 130
+    except BrokenPipeError:  # `--help | head` has seen enough
+        status = 0
     except SystemExit as leaving:
         status = leaving.code if isinstance(leaving.code, int) else 0
     except UsageError as error:

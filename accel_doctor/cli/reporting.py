@@ -7,7 +7,8 @@ import os
 import sys
 from argparse import Namespace
 from collections.abc import Callable
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
+from typing import NoReturn
 
 from accel_doctor.cli.examine import collect, load_registry
 from accel_doctor.engine.context import Request
@@ -15,9 +16,10 @@ from accel_doctor.engine.model import Json, UsageError
 from accel_doctor.engine.runner import Runner
 from accel_doctor.engine.target import Target
 from accel_doctor.facts.host import Identity
+from accel_doctor.facts.tickets import Ticket
 from accel_doctor.report import terminal
 from accel_doctor.report.build import build_report
-from accel_doctor.report.files import checked_path, write_atomically
+from accel_doctor.report.files import checked_path, holds_something_else, write_atomically
 
 _FAILING = {"error": ("error",), "warning": ("error", "warning"), "never": ()}
 
@@ -30,7 +32,7 @@ class Reporter:
             raise UsageError("choose one of --json and --markdown; -o FILE can write the other.")
         only = getattr(given, "only", None)
         self.registry = load_registry(None if every_part or given.ignore or only else command)
-        self._given = given
+        self._given, self._command = given, command
         self._format = "json" if given.json else "markdown" if given.markdown else None
         self._ignored = self.registry.expand(given.ignore or ())
         self._only = self.registry.expand(only or ())
@@ -39,10 +41,21 @@ class Reporter:
             from accel_doctor.probes.identity import host_name
 
             self.path = checked_path(given.output, host_name())
+            if holds_something_else(self.path):
+                self._refuse_to_replace()
 
     def must_not_replace(self, *inputs: str) -> None:
-        if self.path and os.path.realpath(self.path) in map(os.path.realpath, inputs):
-            raise UsageError(f"-o {self.path!r} would replace a file that is not a report.")
+        with suppress(OSError):  # a relative path in a deleted folder, which its reader reports
+            if self.path and os.path.realpath(self.path) in map(os.path.realpath, inputs):
+                self._refuse_to_replace()
+
+    def _refuse_to_replace(self) -> NoReturn:
+        hint = (
+            " To write a copy of the checkpoint, use --write."
+            if self._command == "checkpoint"
+            else ""
+        )
+        raise UsageError(f"-o {self.path!r} would replace a file that is not a report.{hint}")
 
     def diagnose(
         self, request: Request, target: Target, runner: Runner, known: dict[str, Json] | None = None
@@ -62,21 +75,34 @@ class Reporter:
         return self.judge(captures, [request.command], names)
 
     def judge(
-        self, captures: dict[str, Json], commands: list[str], names: Callable[[], Identity] | None
+        self,
+        captures: dict[str, Json],
+        commands: list[str],
+        names: Callable[[], Identity] | None,
+        pasted: str | None = None,
     ) -> int:
-        """`names` is None for captures that are already redacted."""
+        """`names` is None for captures that are already redacted. `pasted` names the capture that
+        holds a user's text."""
         checks, views = self.registry.parts_of(*commands, only=self._only)
 
-        def judged(captures: dict[str, Json]) -> Json:
+        def judged(captures: dict[str, Json], *known: object) -> Json:
             with redirect_stdout(sys.stderr):
-                return build_report(self.registry, captures, checks, views, self._ignored)
+                return build_report(self.registry, captures, checks, views, self._ignored, known)
 
-        report = shared = judged(captures)
+        tickets = [Ticket(captures[pasted]["text"])] if pasted else []
+        report = shared = judged(captures, *tickets)
         if self._format or self.path:
             from accel_doctor.report.redact import redact, without_private
 
             # Judged again without the private parts, so that no sentence can quote them.
             public = captures if self._given.no_redact else without_private(captures)
+            if pasted:
+                from accel_doctor.tickets.keeping import used_text
+
+                text = used_text(
+                    tickets[0], report, lambda t: judged({**captures, pasted: {"text": t}})
+                )
+                public = {**public, pasted: {"text": text}}
             shared = report if public == captures else judged(public)
             if names:
                 shared = redact(shared, names(), keep_names=self._given.no_redact)

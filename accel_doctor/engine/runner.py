@@ -98,7 +98,7 @@ class Runner:
                 raise OSError("the run is over")
             child = subprocess.Popen(
                 argv,
-                env=env,
+                env=_without_current_folder(env),
                 stdin=subprocess.PIPE,  # a script ends itself when this closes: see the prelude
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
@@ -132,6 +132,21 @@ class Runner:
             self._leaving.append(child)
         else:
             _reap(child)
+
+
+def _without_current_folder(env: Mapping[str, str]) -> Mapping[str, str]:
+    """An empty item of PYTHONPATH is the current folder, whose files would run as Python starts."""
+
+    def is_here(entry: str) -> bool:
+        try:
+            return os.path.samefile(entry or ".", ".")
+        except OSError:
+            return False
+
+    if "PYTHONPATH" not in env or os.path.isfile("torch/version.py"):  # then it is the patient
+        return env
+    entries = env["PYTHONPATH"].split(os.pathsep)
+    return {**env, "PYTHONPATH": os.pathsep.join(e for e in entries if not is_here(e))}
 
 
 def _identity(

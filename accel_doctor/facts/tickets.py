@@ -14,19 +14,31 @@ _QUOTED_CHARACTERS, _MOST_QUOTES = 400, 200
 
 
 class Ticket:
-    """Cleaned lines: single blanks, no prefixes, and none over 1,000 characters."""
+    """Cleaned lines: single blanks, no prefixes, and none over 1,000 characters.
+
+    It notes what its methods find, since a shared report keeps that and little else.
+    """
 
     def __init__(self, text: str) -> None:
         self.text, self.lines = text, text.split("\n")
+        self.messages: set[int] = set()  # the lines on which a sign was found
         worded = [b"".join(b" " + word for word in words_of(line)) for line in self.lines]
         self._words = b"".join(worded) + b" "
         self._ends = list(accumulate(map(len, worded)))
+        self._starts = [0, *accumulate(len(line) + 1 for line in self.lines)]
+        self._used: set[tuple[int, int]] = set()
+        self._signed: set[tuple[int, int]] = set()
 
     def places(self, sign: Sign) -> Iterator[range]:
         """The lines of each occurrence, for one wording after another."""
         for phrase in sign.phrases:
             for start, end in spans(phrase, self._words):
-                yield range(bisect_right(self._ends, start), bisect_right(self._ends, end - 1) + 1)
+                self._signed.add((start, end))
+                place = range(
+                    bisect_right(self._ends, start), bisect_right(self._ends, end - 1) + 1
+                )
+                self.messages.update(place)
+                yield place
 
     def quotes(self, sign: Sign, before: int = 0, after: int = 0) -> Iterator[str]:
         """Each occurrence as one line, with that many lines around it."""
@@ -38,8 +50,50 @@ class Ticket:
         return shortened(next(self.quotes(sign), ""))
 
     def line_with(self, pattern: str) -> str:
-        match = re.search(pattern, self.text, re.M)
-        return shortened(self.lines[self.text.count("\n", 0, match.start())]) if match else ""
+        match = self.search(pattern, re.M)
+        return shortened(self.lines[self._line_at(match.start())]) if match else ""
+
+    def search(self, pattern: str, flags: int = 0) -> re.Match[str] | None:
+        return next(self.matches(pattern, flags), None)
+
+    def matches(self, pattern: str, flags: int = 0) -> Iterator[re.Match[str]]:
+        for match in re.finditer(pattern, self.text, flags):
+            self._used.add(match.span())
+            yield match
+
+    def use(self, piece: str, line: int = 0) -> None:
+        """Note a piece that was found in another way, on this line or after it."""
+        start = self.text.find(piece, self._starts[line]) if piece else -1
+        if start >= 0:
+            self._used.add((start, start + len(piece)))
+
+    def used_by_line(self) -> dict[int, list[tuple[int, int]]]:
+        """What was used of each line, widened to whole words."""
+        signed = (
+            (self._word_at(start)[0], self._word_at(end - 1)[1]) for start, end in self._signed
+        )
+        found: dict[int, list[tuple[int, int]]] = {}
+        for start, end in sorted({*self._used, *signed}):
+            for number in range(self._line_at(start), self._line_at(end - 1) + 1):
+                line, offset = self.lines[number], self._starts[number]
+                first, after = max(start - offset, 0), min(end - offset, len(line))
+                while 0 < first < len(line) and line[first - 1 : first + 1].isalnum():
+                    first -= 1
+                while 0 < after < len(line) and line[after - 1 : after + 1].isalnum():
+                    after += 1
+                if first < after:
+                    found.setdefault(number, []).append((first, after))
+        return found
+
+    def _line_at(self, position: int) -> int:
+        return bisect_right(self._starts, position) - 1
+
+    def _word_at(self, position: int) -> tuple[int, int]:
+        """Where in the text the word stands that has this position among the words."""
+        number = bisect_right(self._ends, position)
+        before = self._words.count(b" ", self._ends[number - 1] if number else 0, position + 1)
+        word = next(islice(re.finditer("[A-Za-z0-9]+", self.lines[number]), before - 1, None))
+        return self._starts[number] + word.start(), self._starts[number] + word.end()
 
 
 def shortened(quote: str) -> str:

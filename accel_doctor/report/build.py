@@ -14,6 +14,7 @@ from accel_doctor.engine.resolver import Resolver
 from accel_doctor.engine.shell import SHELL_TITLES, command_lines
 from accel_doctor.facts.devices import Device, Inventory
 from accel_doctor.facts.host import Host
+from accel_doctor.report.shown import shown_checks
 
 SCHEMA_VERSION = 1
 
@@ -24,10 +25,16 @@ def build_report(
     checks: Iterable[Check],
     views: Iterable[View] = (),
     ignored: Collection[str] = (),
+    known: Iterable[object] = (),
 ) -> Json:
-    """Judge captures. Nothing here touches the machine, so they may come from any machine."""
+    """Judge captures. Nothing here touches the machine, so they may come from any machine.
+
+    `known` are facts that the caller has already made from them.
+    """
     resolver = Resolver(registry, captures.get)
-    diagnosis = judge(checks, resolver)
+    for fact in known:
+        resolver.provide(fact)
+    diagnosis = judge([*shown_checks(captures, registry), *checks], resolver)
     resolver.provide(diagnosis)
     heeded = [finding for finding in diagnosis.findings if finding.rule.id not in ignored]
     silenced = [finding for finding in diagnosis.findings if finding.rule.id in ignored]

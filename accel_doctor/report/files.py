@@ -3,9 +3,15 @@
 from __future__ import annotations
 
 import os
+import re
 from contextlib import suppress
 
+from accel_doctor.engine.inputs import decode
 from accel_doctor.engine.model import UsageError
+
+_HEAD_BYTES = 400
+# As we write it, or with its keys sorted.
+_REPORT = r'## accel-doctor: |\s*\{\s*"(?:schema_version": ?\d+,\s*"tool_version"|captures": ?\{)'
 
 
 def checked_path(pattern: str, host: str) -> str:
@@ -19,7 +25,24 @@ def checked_path(pattern: str, host: str) -> str:
         raise UsageError(f"cannot write {path!r}: name a file, not a folder.")
     if not os.path.isdir(folder):
         raise UsageError(f"cannot write {path!r}: there is no folder {folder!r}.")
+    if not os.path.isabs(path):
+        try:
+            os.getcwd()
+        except OSError:
+            raise UsageError(f"cannot write {path!r}: the current folder was deleted.") from None
     return path
+
+
+def holds_something_else(path: str) -> bool:
+    """Whether writing there would lose anything but an earlier report."""
+    if path.startswith("/dev/std") or not os.path.isfile(path):
+        return False
+    try:
+        with open(path, "rb") as file:
+            head = file.read(_HEAD_BYTES)
+    except OSError:
+        return True
+    return bool(head) and not re.match(_REPORT, decode(head))
 
 
 def write_atomically(path: str, text: str) -> None:

@@ -6,12 +6,13 @@ import re
 from collections.abc import Iterator, Sequence
 
 from accel_doctor.engine.model import Json
-from accel_doctor.report.text import RISK_NOTES, printable, tally
+from accel_doctor.report.text import RISK_NOTES, checked_nothing, printable, tally
 
 
 def render(report: Json) -> str:
     is_reply = "ticket" in report["captures"]
-    blocks = [f"## accel-doctor: {'triage' if is_reply else report['status']}", tally(report)]
+    status = "undetermined" if checked_nothing(report) else report["status"]
+    blocks = [f"## accel-doctor: {'triage' if is_reply else status}", tally(report)]
     for section in report["sections"]:
         blocks += [
             _fenced(line.strip()) if line.startswith("  ") else _plain(line)

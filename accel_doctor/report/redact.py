@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from typing import Any
 
 from accel_doctor.engine.model import Json
 from accel_doctor.facts.host import Identity
+from accel_doctor.report import layouts
+from accel_doctor.report.secrets import without_secrets
 
 # Accounts and hosts that are named like our own words identify nobody, and replacing the word
 # would wreck the report. They are still replaced where they name a home folder.
@@ -21,21 +24,6 @@ _COMMON_WORDS = frozenset(
 )
 _PUBLIC_HOSTS = ("pytorch.org", "nvidia.com", "github.com", "numpy.org", "python.org", "localhost")
 _FIXED_FIELDS = ("id", "severity", "outcome", "risk", "vendor", "status", "caused_by", "health")
-_HOME = r"""((?:/home\d*|[\\/]Users)[\\/]+)(?!<)((?:[^\\/\s'":;,()<>]+ ){0,2}[^\\/\s'":;,()<>]+(?=\\)|[^\\/\s'":;,()<>]*[^\\/\s'":;,()<>.])"""  # noqa: E501
-_SECRETS = (
-    r"(?<=://)[^/\s@]+(?=@)",  # credentials in a URL
-    r"(?<![A-Za-z0-9])(?:hf_|gh[pousr]_|github_pat_|glpat-|sk-|xox[a-z]-|pypi-)[\w-]{12,}",
-    r"(?:AKIA|ASIA)[0-9A-Z]{16}",
-    r"eyJ[\w-]{8,}\.[\w.-]+",
-    r"(?<=[Bb]earer )[\w.~+/=-]{8,}",
-    r"(?<![\w])[0-9a-f]{32,}(?![\w])",
-    # Long and random-looking, but not a C++ symbol, which starts with an underscore.
-    r"(?<![\w])(?=[a-z0-9]*[A-Z])(?=[A-Z0-9]*[a-z])(?=[A-Za-z]*\d)[A-Za-z0-9]{32,}(?![\w])",
-)
-_ASSIGNED_SECRET = (
-    r"(?i)((?:token|secret|passw(?:or)?d|(?:api|access|private)[_-]?key|credentials?)"
-    r"""['"]?(?:=|: ?)['"]?|--[\w-]*(?:token|secret|password|key) )([^\s'"&:;,<]+)"""
-)
 _QUAD = r"(?<![\w.])(?:\d{1,3}\.){3}\d{1,3}(?![\w]|\.\d)"
 _VERSION_CONTEXT = (
     r"(?i)(?:[=<>~]=|(?:version|driver|release|cudnn|cuda|runtime|firmware)\W{0,4}|cu\d\d[- ])$"
@@ -45,7 +33,7 @@ _VERSION_CONTEXT = (
 def redact(report: Json, identity: Identity, keep_names: bool = False) -> Json:
     """Secrets always go. Names, addresses and device ids become aliases unless `keep_names`."""
     redactor = _Redactor(report, identity)
-    scrub = redactor.without_secrets if keep_names else redactor.anonymous
+    scrub = cache(redactor.without_secrets if keep_names else redactor.anonymous)
     cleaned = {
         key: _rewrite(value, scrub, () if key == "captures" else _FIXED_FIELDS)
         for key, value in report.items()
@@ -91,21 +79,30 @@ def _strings(value: Any, under: str = "") -> Iterator[tuple[str, str]]:
 
 class _Redactor:
     def __init__(self, report: Json, identity: Identity) -> None:
-        strings = list(_strings(report))
+        strings = list(dict.fromkeys(_strings(report)))
         self._aliases: dict[str, dict[str, str]] = {}
         self._secrets = sorted(identity.secrets, key=len, reverse=True)
-        self._homes = [home for home in identity.homes if home.count("/") > 1]
-        users = [*identity.users, *(m[1] for _, s in strings for m in re.findall(_HOME, s))]
-        users += [text for key, text in strings if key == "user"]
+        self._homes = _Words(home for home in identity.homes if home.count("/") > 1)
+        revealed = layouts.revealed_by("\n".join(text for _, text in strings))
+        users = [
+            *identity.users,
+            *revealed.users,
+            *(text for key, text in strings if key == "user"),
+        ]
+        hosts = [*identity.hosts, *revealed.hosts]
         serials = [text for key, text in strings if key == "serial"]
-        self._names = {
+        # A host that is named after its card must not take the card's name with it.
+        models = " ".join(str(device.get("name")) for device in report.get("devices", ()))
+        ours = _COMMON_WORDS | set(re.findall("[a-z0-9]+", models.lower()))
+        self._kinds = {
             name.lower(): kind
-            for kind, names in (("serial", serials), ("host", identity.hosts), ("user", users))
+            for kind, names in (("serial", serials), ("host", hosts), ("user", users))
             for name in names
-            if len(name) > 1 and name.lower() not in _COMMON_WORDS
+            if len(name) > 1 and name.lower() not in ours
             if kind == "serial" or not name.isdigit()
         }
-        self._name_pattern = _whole_words(self._names)
+        self._names = _Words(self._kinds)
+        self._like_ids = _Words(name for name in self._kinds if name.startswith(("gpu-", "mig-")))
         ids = (text for key, text in strings if key in ("uuid", "mig_instances"))
         self._uuids = list(dict.fromkeys(text[4:] for text in ids if text[3:4] == "-"))
         versioned = (text for key, text in strings if "version" in key or key == "requires")
@@ -115,43 +112,51 @@ class _Redactor:
         for secret in self._secrets:
             if secret in text:
                 text = text.replace(secret, self._alias("secret", secret))
-        text = re.sub("|".join(_SECRETS), lambda m: self._alias("secret", m[0]), text)
-        return re.sub(_ASSIGNED_SECRET, lambda m: m[1] + self._alias("secret", m[2]), text)
+        return without_secrets(text, lambda secret: self._alias("secret", secret))
 
     def anonymous(self, text: str) -> str:
-        text = self.without_secrets(text)
+        text = self._like_ids.replace(self.without_secrets(text), self._name)
         text = re.sub(r"(?i)\b(GPU|MIG)-([0-9a-f][0-9a-f-]*)(?![g-z])", self._device_id, text)
         text = re.sub(r"(?i)[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", self._bare_id, text)
-        text = re.sub(_HOME, lambda m: m[1] + self._alias("user", m[2].lower()), text)
-        for home in self._homes:
-            folder, _, name = home.rpartition("/")
-            if home in text:
-                alias = f"{folder}/{self._alias('user', name.lower())}"
-                text = alias.join(re.split(rf"{re.escape(home)}(?![\w-])", text))
+        text = re.sub(layouts.HOME, lambda m: m[0].removesuffix(m[1]) + self._user(m[1]), text)
+        text = self._homes.replace(text, self._home)
         text = re.sub(_QUAD, self._ipv4, text)
         text = re.sub(
             r"(?i)(?<![\w:.])(?:[0-9a-f]{0,4}:){2,7}[0-9a-f]{1,4}(?![\w:]|\.\d)", self._colons, text
         )
-        text = re.sub(
-            r"(?<![\w.+-])[\w.+-]+@[A-Za-z][\w.-]*\w", lambda m: self._alias("address", m[0]), text
-        )
+        text = re.sub(r"(?<![\w.+-])([\w.+-]+)@(\w[\w.-]*\w)", self._address, text)
         domain = r"(?:[a-z0-9-]+\.){2,}(?:com|net|org|edu|gov|cn|internal|local|lan|corp)\b"
         text = re.sub(
             rf"(?<=://)[A-Za-z][\w.-]*|(?<=>@)[A-Za-z][\w.-]*|(?<![\w.-]){domain}", self._host, text
         )
-        return re.sub(self._name_pattern, self._name, text) if self._names else text
+        return self._names.replace(text, self._name)
+
+    def _name(self, name: str) -> str:
+        return self._alias(self._kinds[name], name)
 
     def _alias(self, kind: str, name: str) -> str:
         known = self._aliases.setdefault(kind, {})
         return known.setdefault(name, f"<{kind}-{len(known) + 1}>")
 
-    def _name(self, match: re.Match[str]) -> str:
-        name = match[0].lower()
-        return self._alias(self._names.get(name, "user"), name)
+    def _user(self, name: str) -> str:
+        return self._alias("user", name.lower())
+
+    def _home(self, home: str) -> str:
+        folder, _, name = home.rpartition("/")
+        return f"{folder}/{self._user(name)}"
+
+    def _address(self, match: re.Match[str]) -> str:
+        if re.fullmatch(layouts.CONTAINER_ID, match[2]):
+            return f"{self._user(match[1])}@{match[2]}"
+        return self._alias("address", match[0]) if match[2][0].isalpha() else match[0]
 
     def _host(self, match: re.Match[str]) -> str:
         public = any(f".{match[0]}".endswith(f".{host}") for host in _PUBLIC_HOSTS)
-        return match[0] if public else self._alias("host", match[0].lower())
+        return (
+            match[0]
+            if public or re.fullmatch(layouts.CONTAINER_ID, match[0])
+            else self._alias("host", match[0].lower())
+        )
 
     def _device_id(self, match: re.Match[str]) -> str:
         """A prefix in a mask stays unique, ambiguous or unknown, as it was."""
@@ -176,6 +181,24 @@ class _Redactor:
         return self._alias("address", match[0]) if is_address else match[0]
 
 
-def _whole_words(names: Iterable[str]) -> str:
-    choices = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
-    return rf"(?i)(?<![a-z0-9<])(?:{choices})(?![a-z])"
+class _Words:
+    """Finds any of many words, whatever their case, in a time that their number does not change."""
+
+    def __init__(self, words: Iterable[str]) -> None:
+        self._spelling = {word.lower(): word for word in words}
+        lengths: dict[str, set[int]] = {}
+        for word in self._spelling:
+            lengths.setdefault(word[:2], set()).add(len(word))
+        self._lengths = {start: sorted(found, reverse=True) for start, found in lengths.items()}
+
+    def replace(self, text: str, by: Callable[[str], str]) -> str:
+        pieces, done = [], 0
+        starts = re.finditer(r"(?i)(?<![a-z0-9<])\S", text) if self._lengths else ()
+        for start in (match.start() for match in starts):
+            for length in self._lengths.get(text[start : start + 2].lower(), ()):
+                word, end = text[start : start + length].lower(), start + length
+                goes_on = re.match(r"(?i).[a-z]|\d\d", text[end - 1 : end + 1])
+                if start >= done and word in self._spelling and not goes_on:
+                    pieces += [text[done:start], by(self._spelling[word])]
+                    done = end
+        return "".join([*pieces, text[done:]])

@@ -16,13 +16,20 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
+def checked_nothing(report: Json) -> bool:
+    return not any(check["outcome"] in ("passed", "failed") for check in report["checks"])
+
+
 def tally(report: Json) -> str:
     findings = Counter("ignored" if f["ignored"] else f["severity"] for f in report["findings"])
     checks = Counter(check["outcome"] for check in report["checks"])
     parts = [_counted(findings[level], level) for level in ("error", "warning") if findings[level]]
     if "ticket" in report["captures"]:  # most checks have nothing to look at
         return ", ".join(parts or ["No cause found"]) + "."
-    parts = [*(parts or ["No problems found"]), f"{_counted(checks['passed'], 'check')} passed"]
+    if checked_nothing(report):
+        parts = ["Nothing could be checked"]
+    else:
+        parts = [*(parts or ["No problems found"]), f"{_counted(checks['passed'], 'check')} passed"]
     parts += [
         f"{n} {kind}" for kind in ("undetermined", "ignored") if (n := (checks + findings)[kind])
     ]

@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from accel_doctor.engine.literals import without_literals
 from accel_doctor.engine.model import Json
 from accel_doctor.scripts.source import Script
 from accel_doctor.scripts.values import Known, Place, Thing, Value, integer, items_of, text
@@ -44,11 +45,15 @@ class Process:
 
     def _place(self, line: int) -> Json:
         cell, number = self._script.places[line - 1]
-        return {"cell": cell, "line": number, "source": self._script.lines[line - 1].strip()[:300]}
+        source = self._script.lines[line - 1].strip()[:300]
+        shared = {"cell": cell, "line": number, "source": without_literals(source)}
+        return {**shared, "private": {"source": source}}
 
     def note(self, kind: str, node: ast.expr, replacement: str | None, **details: object) -> None:
         corrected = replacement and self._script.edited(node, replacement)[:400]
-        found = {"kind": kind, **self._place(node.lineno), "corrected": corrected, **details}
+        found = {"kind": kind, **self._place(node.lineno), **details}
+        found["corrected"] = corrected and without_literals(corrected)
+        found["private"]["corrected"] = corrected
         self.notes.setdefault((kind, node.lineno), found)
 
     def set_mask(self, value: Value, node: ast.expr) -> None:

@@ -13,18 +13,21 @@ from accel_doctor.report.build import SCHEMA_VERSION
 
 LIMIT_MIB = 64
 _LIMIT_DEPTH = 100
-_OUR_KEYS = r'"(?:captures|findings|tool_version|driver_version)"'
+_OUR_KEYS = r'"captures"\s*:\s*\{|"tool_version"\s*:[^{}]{1,99}"created"'
+_BARE_REPORT = r'[\ufeff\s]*\{\s*"schema_version"[^,]*(?:\}|,\s*"(?:findings|devices|captures)")'
 _PARTS = {"captures": dict, "findings": list, "devices": list}
 
 
 def looks_like_report(text: str, name: str) -> bool:
     """A log of JSON lines is text, whatever its name."""
     begins_as_json = text.lstrip("\ufeff \t\r\n")[:1] in ("{", "[")
-    if '"schema_version"' in text:
-        return text.lstrip("\ufeff \t\r\n")[:1] == "{" or bool(re.search(_OUR_KEYS, text))
+    in_lines = re.match(r"\s*\{[^\n]*\}[ \t]*\r?\n\s*\S", text)
+    if '"schema_version"' in text:  # which other programs have too
+        bare = re.match(_BARE_REPORT, text)
+        is_json = begins_as_json and (bare or name.lower().endswith(".json'"))
+        return bool(re.search(_OUR_KEYS, text) or (is_json and not in_lines))
     if re.match(r'\s*\{\s*"captures"|\s*(?:\[\s*|\{\s*"\w*"\s*:\s*){100}', text):
         return True
-    in_lines = re.match(r"\s*\{[^\n]*\}\r?\n\{", text)
     return name.lower().endswith(".json'") and begins_as_json and not in_lines
 
 

@@ -49,7 +49,18 @@ class Trace(NamedTuple):
 
 @parser("script")
 def trace(capture: Json) -> Trace:
-    return Trace(capture["path"], capture["notes"], capture["complete"], capture["count"])
+    return Trace(
+        capture["path"],
+        list(map(_in_full, capture["notes"])),
+        capture["complete"],
+        capture["count"],
+    )
+
+
+def _in_full(note: Json) -> Json:
+    """A shared report has its lines without their string literals."""
+    nested = {key: _in_full(note[key]) for key in ("after", "set_at") if note.get(key)}
+    return {**note, **note.get("private", {}), **nested}
 
 
 def _line(place: Json) -> str:

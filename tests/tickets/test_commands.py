@@ -66,8 +66,17 @@ def test_several_files_are_one_ticket(tmp_path):
     assert both["devices"] == json.loads(SAVED)["devices"]
 
 
-def test_standard_input_and_a_log_of_json_lines():
-    log = '{"msg": "start"}\n{"msg": "RuntimeError: received 0 items of ancdata"}\n'
+@pytest.mark.parametrize(
+    "first",
+    [
+        '{"msg": "start"}\n',
+        '{"schema_version": 2, "driver_version": "1", "findings": []}\n',
+        'config: {"schema_version": 1, "driver_version": "1"}\n',
+        "",
+    ],
+)
+def test_standard_input_and_a_log_of_json_lines(first):
+    log = first + '{"schema_version": 2, "msg": "RuntimeError: received 0 items of ancdata"}\n'
     assert report_of(doctor("triage", "--json", "-", input=log)).ids == ["dataloader.fd-limit"]
 
 

@@ -34,6 +34,15 @@ def scrub(text, identity=IDENTITY, **captures):
         ("mail bob@example.org", "mail <address-1>"),
         ("/opt/hf_abcdefghijklmnopqrstuvwx/lib", "/opt/<secret-1>/lib"),
         ("api_key=abc123 password: swordfish", "api_key=<secret-1> password: <secret-2>"),
+        ('token = "a b" and login(key="c")', 'token = "<secret-1>" and login(key="<secret-2>")'),
+        ('{"api_key" : "abc"}', '{"api_key" : "<secret-1>"}'),
+        ("docker login -u me -p abc", "docker login -u me -p <secret-1>"),
+        ("Authorization: Basic YTpi", "Authorization: Basic <secret-1>"),
+        ("https://bob:a/b@c@mirror.example/simple", "https://<secret-1>@<host-1>/simple"),
+        ('File "a.py", line 1\n    f("abc")  # d', 'File "a.py", line 1\n    f("…")'),
+        (r"c:\users\lin\a and /gpfs/users/eve", r"c:\users\<user-1>\a and /gpfs/users/<user-2>"),
+        ("n1:7:7 [0] NCCL WARN n1, not n17", "<host-1>:7:7 [0] NCCL WARN <host-1>, not n17"),
+        ("Linux gpu-12.lab 5.4.0 on gpu-12", "Linux <host-1> 5.4.0 on <host-2>"),
         ("login with hunter2!x", "login with <secret-1>"),
     ],
 )
@@ -51,6 +60,7 @@ def test_what_goes(text, expected):
         "undefined symbol: _ZN3c104cuda29c10_cuda_check_implementationEiPKcS2_ib in c10::Error",
         "--index-url https://download.pytorch.org/whl/cu126",
         "a GPU- UUID, GPU-first",
+        "KeyError: 'label' and invalid load key, 'v'",
     ],
 )
 def test_what_stays(text):
@@ -101,3 +111,8 @@ def test_a_planted_name_or_secret_reaches_neither_format(name, secret, frame):
     assert name not in written
     assert secret not in written
     assert judge(shared["captures"]).ids == live.ids
+
+
+def test_ten_thousand_names_each_get_their_own_alias():
+    text = scrub("\n".join(f"/home/u{n}/a of u{n}" for n in range(10_000)))
+    assert text.split("\n") == [f"/home/<user-{n}>/a of <user-{n}>" for n in range(1, 10_001)]

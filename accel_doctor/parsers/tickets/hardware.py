@@ -10,7 +10,7 @@ from accel_doctor.facts.host import Environment
 from accel_doctor.facts.masks import read_mask
 from accel_doctor.facts.nvidia import CudaPlatform, Visibility
 from accel_doctor.facts.processes import Holders, Process
-from accel_doctor.facts.tickets import Failure, Listing
+from accel_doctor.facts.tickets import Failure, Listing, Ticket
 from accel_doctor.facts.vendors import SmiReading, Stack, Vendor
 from accel_doctor.knowledge import cuda, versions
 from accel_doctor.knowledge.gpu_models import models_in
@@ -42,7 +42,8 @@ def _others(text: str) -> list[tuple[Vendor, SmiReading]]:
     return [(ours, found) for ours in map(vendor, MARKS) if (found := ours.read(text))]
 
 
-def _nvidia(text: str) -> SmiReading | None:
+def _nvidia(ticket: Ticket) -> SmiReading | None:
+    text = ticket.text
     reading = vendor("nvidia").read(text) or SmiReading("part", None, ())
     if not reading.devices:
         listed = {
@@ -52,10 +53,12 @@ def _nvidia(text: str) -> SmiReading | None:
             for number in numbers.split(",")
             if re.search(_NVIDIAS, name) or models_in(name)
         }
-        whole = listed and "GPU models and" in text  # others list what the mask leaves
+        for match in (m for pattern in _ENUMERATED for m in re.finditer(pattern, text)):
+            ticket.use(match[0] if match[2].strip(" .") in listed.values() else "")
+        whole = listed and ticket.search("GPU models and")  # others list what the mask leaves
         devices = tuple(Device(number, name) for number, name in listed.items())
         reading = reading._replace(layout="whole" if whole else "part", devices=devices)
-    in_prose = set(re.findall(_DRIVER, text)) if not _others(text) else set()
+    in_prose = {match[1] for match in ticket.matches(_DRIVER)} if not _others(text) else set()
     driver = reading.driver_version or (in_prose.pop() if len(in_prose) == 1 else None)
     devices = tuple(
         gpu._replace(capability=next(iter(models_in(gpu.name or "")), ()))
@@ -65,8 +68,8 @@ def _nvidia(text: str) -> SmiReading | None:
 
 
 @parser("ticket", rare=True)
-def nvidia(capture: Json) -> SmiReading | Outcome:
-    return _nvidia(capture["text"]) or Outcome.undetermined("the ticket shows no NVIDIA GPU")
+def nvidia(capture: Json, ticket: Ticket) -> SmiReading | Outcome:
+    return _nvidia(ticket) or Outcome.undetermined("the ticket shows no NVIDIA GPU")
 
 
 @parser("ticket", rare=True)
@@ -103,14 +106,15 @@ def stacks(capture: Json, environment: Environment, reading: SmiReading | None) 
 @parser("ticket", rare=True)
 def visibility(
     capture: Json,
+    ticket: Ticket,
     reading: SmiReading | None,
     listing: Listing,
     environment: Environment,
     failure: Failure,
 ) -> Visibility | Outcome:
     gpus = reading.devices if reading and listing.whole else ()
-    counted = re.search(r"Detected (\d{1,2}) CUDA Capable", capture["text"])
-    if not gpus and (counted or (failure.no_device and re.search(_ONLY_ONE, capture["text"]))):
+    counted = ticket.search(r"Detected (\d{1,2}) CUDA Capable")
+    if not gpus and (counted or (failure.no_device and ticket.search(_ONLY_ONE))):
         gpus = tuple(map(Device, range(int(counted[1]) if counted else 1)))
     mask = environment.get("CUDA_VISIBLE_DEVICES")
     if not gpus or mask is None or mask.startswith(("GPU-", "MIG-")):
@@ -123,15 +127,18 @@ def visibility(
 
 
 @parser("ticket", rare=True)
-def platform(capture: Json, reading: SmiReading | None, failure: Failure) -> CudaPlatform | Outcome:
-    text, named = capture["text"], models_in(capture["text"])
-    told = re.search(_DRIVER_CUDA, text)
+def platform(
+    capture: Json, ticket: Ticket, reading: SmiReading | None, failure: Failure
+) -> CudaPlatform | Outcome:
+    named, told = models_in(ticket.text), ticket.search(_DRIVER_CUDA)
+    for model in named.values():
+        ticket.use(model)
     if not (reading or named or told):
         return Outcome.undetermined("the ticket shows no NVIDIA GPU")
     if failure.is_elsewhere and not told:
         return Outcome.not_applicable("the job did not fail for want of a GPU")
     capability, name = next(iter(named.items())) if len(named) == 1 else ((), "NVIDIA GPU")
-    if stated := re.search(r"([^\n:]{1,60}) with CUDA capability sm_(\d{1,2})(\d)", text):
+    if stated := ticket.search(r"([^\n:]{1,60}) with CUDA capability sm_(\d{1,2})(\d)"):
         capability, name = (int(stated[2]), int(stated[3])), stated[1].strip()
     gpus = (reading.devices if reading else ()) or (Device(0, name, capability=capability),)
     driver = reading.driver_version if reading else None
@@ -156,10 +163,10 @@ def inventory(reading: SmiReading, visibility: Visibility | None) -> Inventory:
 
 
 @parser("ticket", rare=True)
-def holders(capture: Json) -> Holders:
+def holders(capture: Json, ticket: Ticket) -> Holders:
     processes: dict[int, Process] = {}
     node = ""
-    for row in (row for pattern in _HOLDER for row in re.finditer(pattern, capture["text"])):
+    for row in (row for pattern in _HOLDER for row in ticket.matches(pattern)):
         node, pid = row["node"] or node, int(row["pid"])  # fuser names a node once
         if node.startswith(NODE_PREFIXES):
             known = processes.get(pid) or Process(pid, 0, 0, 0, -1, row["user"], row["name"], 0)

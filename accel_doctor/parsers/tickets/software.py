@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from accel_doctor.api import Json, Outcome, parser, sign
 from accel_doctor.facts.host import Host
 from accel_doctor.facts.python import Interpreter, Package, Packages
-from accel_doctor.facts.tickets import Failure
+from accel_doctor.facts.tickets import Failure, Ticket
 from accel_doctor.facts.torch import TorchBuild
 from accel_doctor.knowledge import versions
 from accel_doctor.knowledge.packages import EXTENSIONS, TORCH_PLUGINS
@@ -46,20 +46,33 @@ _ARCHS = (
 )
 
 
-def _stated(text: str) -> Iterator[tuple[str, str]]:
-    text = re.sub(r"(?m)^Name: (\S+)\nVersion:", r"\1", text)  # pip show
-    text = re.sub(r"Requirement already satisfied: ([\w-]+)\S* in .*\((\S+)\)", r"\1 \2", text)
-    text = re.sub(r"Successfully installed", "", text)
-    yield from (("torch", version) for version in re.findall(_YOU_HAVE, text))
-    lines, by_pip = text.split("\n"), re.search(r"\[pip3?\] torch=", text)
-    for line, answer in zip(lines, [*lines[1:], ""]):
+def _stated(ticket: Ticket) -> Iterator[tuple[str, str]]:
+    def listed(name: str) -> bool:
+        return name.lower().replace("-", "_") in _NAMES
+
+    yield from (("torch", match[1]) for match in ticket.matches(_YOU_HAVE))
+    lines, by_pip = ticket.lines, ticket.search(r"\[pip3?\] torch=")
+    for number, (line, answer) in enumerate(zip(lines, [*lines[1:], ""])):
         if "__version__" in line and re.match(rf"'?{_VERSION}", answer):
             asked = re.findall(r"\b(\w+)\.__version__", line)
-            yield from zip(asked, re.findall(_VERSION, answer))
+            for name, version in zip(asked, re.findall(_VERSION, answer)):
+                ticket.use(f"{name}.__version__", number)
+                ticket.use(version, number + 1)
+                yield name, version
+        shown = re.fullmatch(
+            rf"Name: (\S+)\nVersion: ({_VERSION})", f"{line}\n{answer}"
+        )  # pip show
+        met = re.search(rf"Requirement already satisfied: ([\w-]+)\S* in .*\(({_VERSION})\)", line)
         # collect_env asks the base environment's conda, which need not be the one in use.
         stale = line.startswith("[conda]") and by_pip
-        if not stale and not re.search(_NOT_INSTALLED, line):
-            yield from re.findall(_LISTED, line)
+        if whole := shown or met:
+            found = [whole] if listed(whole[1]) else []
+        else:
+            wanted = not stale and not re.search(_NOT_INSTALLED, line)
+            found = list(re.finditer(_LISTED, line)) if wanted else []
+        for match in found:
+            ticket.use(match[0], number)
+            yield match[1], match[2]
 
 
 def _agree(found: list[str]) -> bool:
@@ -67,35 +80,35 @@ def _agree(found: list[str]) -> bool:
 
 
 @parser("ticket", rare=True)
-def packages(capture: Json) -> Packages:
+def packages(capture: Json, ticket: Ticket) -> Packages:
     """A package that is given in two releases belongs to two environments, and is left out."""
     stated: dict[str, list[str]] = {}
-    for name, version in _stated(capture["text"]):
+    for name, version in _stated(ticket):
         name = name.lower().replace("-", "_").replace("pytorch", "torch", name.lower() == "pytorch")
         stated.setdefault(name, []).append(version.rstrip("."))
-    imported = re.findall(rf"(?m)^PyTorch version ?: ({_VERSION})", capture["text"])
+    imported = [match[1] for match in ticket.matches(rf"(?m)^PyTorch version ?: ({_VERSION})")]
     if len(imported) == 1 and not _agree(stated.get("torch", [])):
         stated = {"torch": imported}  # the lists are of another environment
     installed = {}
     for name, found in stated.items():
         if _agree(found):
             full = max(found, key=len)
-            by_conda = re.search(rf"(?m)\b{name} \S+ {_CONDA_FORGE}", capture["text"])
+            by_conda = ticket.search(rf"(?m)\b{name} \S+ {_CONDA_FORGE}")
             installer, release = "conda" if by_conda else "", full.partition("+")[0]
             installed[name] = Package(name.replace("_", "-"), release, installer, (), full)
     return Packages(installed, False, None)
 
 
 @parser("ticket", rare=True)
-def interpreter(capture: Json, packages: Packages) -> Interpreter:
+def interpreter(capture: Json, ticket: Ticket, packages: Packages) -> Interpreter:
     patterns = r"(?i)\bpython(?: version)?[ :=-]{1,4}(3\.\d\d?)", r"(?i)python(3\.?\d\d?)[/\\]"
-    match = next(filter(None, (re.search(pattern, capture["text"]) for pattern in patterns)), None)
+    match = next(filter(None, map(ticket.search, patterns)), None)
     return Interpreter(
         executable="python",
         chosen_by="the ticket",
         version=(3, int(match[1][1:].lstrip("."))) if match else (),
         implementation="cpython",
-        bits=32 if re.search(r"32 bit \(Intel\)|32-bit runtime", capture["text"]) else 64,
+        bits=32 if ticket.search(r"32 bit \(Intel\)|32-bit runtime") else 64,
         prefix="",
         in_venv=True,
         externally_managed=False,
@@ -106,25 +119,25 @@ def interpreter(capture: Json, packages: Packages) -> Interpreter:
 
 @parser("ticket", rare=True)
 def torch_build(
-    capture: Json, packages: Packages, host: Host, failure: Failure
+    capture: Json, ticket: Ticket, packages: Packages, host: Host, failure: Failure
 ) -> TorchBuild | Outcome:
     text, package = capture["text"], packages.installed.get("torch")
     version = package.build_version if package else _asked_for(text) if failure.no_device else ""
     if not version:
         return Outcome.undetermined("the ticket does not tell one version of torch")
     flavour = version.partition("+")[2]
-    built_with = next((m[m.lastindex or 1] for p in _BUILT_WITH if (m := re.search(p, text))), "")
+    built_with = next((m[m.lastindex or 1] for p in _BUILT_WITH if (m := ticket.search(p))), "")
     cuda = cuda_of_flavour(flavour) or versions.parse(built_with)[:2]
     backend = "cuda"
-    if "rocm" in flavour or re.search(r"ROCM used to build PyTorch ?: \d", text):
+    if "rocm" in flavour or ticket.search(r"ROCM used to build PyTorch ?: \d"):
         backend = "rocm"
     elif flavour in ("cpu", "xpu"):
         backend = flavour
     elif not cuda and (built_with in ("None", "Could", "cpu") or host.system == "darwin"):
         backend = "cpu"
-    elif not cuda and failure.no_device and re.search(r"(?m)\bpip3? |^torch", text):
+    elif not cuda and failure.no_device and ticket.search(r"(?m)\bpip3? |^torch"):
         backend, cuda = _default_build(version, host)
-    if "torch_xmlir" in text:
+    if ticket.search("torch_xmlir"):
         backend = "xmlir"
     build = TorchBuild("", version, backend, cuda if backend == "cuda" else (), (), (), ())
     return build._replace(archs=_archs(text, build))

@@ -28,16 +28,17 @@ _CONTAINERS = {
     "kubernetes": r"(?i)kubectl|kubernetes|\bk8s\b|nvidia\.com/gpu:",
     "apptainer": r"(?i)apptainer|singularity",
     "podman": r"podman (?:run|exec)",
-    "docker": r"(?i)docker[ -](?:run|exec|compose)|\w@[0-9a-f]{12}\b|\(container\)|dockerfile|"
+    "docker": r"(?i)docker[ -](?:run|exec|compose)|"
+    r"(?<=[\w>…])@[0-9a-f]{12}\b|\(container\)|dockerfile|"
     r"nvcr\.io/|nvidia/cuda:|NVIDIA Driver is present, but|"
     r"(?<!not )\b(?:in|inside) (?:the |a |my |our )?(?:docker|container)|容器",
 }
 
 
-def variables_in(text: str) -> dict[str, list[str]]:
+def variables_in(ticket: Ticket) -> dict[str, list[str]]:
     """Each variable's values, as the program would get them."""
     found: dict[str, list[str]] = {}
-    for match in re.finditer(_ASSIGNMENT, text):
+    for match in ticket.matches(_ASSIGNMENT):
         value = match["value"]
         quoted = value[:1] in ("'", '"')
         in_python = "]" in match.group().partition(value or "\n")[0]
@@ -48,25 +49,25 @@ def variables_in(text: str) -> dict[str, list[str]]:
         unknown = value == "None" or (in_python and not quoted)
         if not unknown and not ("VISIBLE" in match["name"] and re.search(r"\$(?!0)|[%{<]", value)):
             found.setdefault(match["name"], []).append(value)
-    for name, value in re.findall(_ECHO, text, re.M):
-        found.setdefault(name, []).append(value)
+    for match in ticket.matches(_ECHO, re.M):
+        found.setdefault(match[1], []).append(match[2])
     return found
 
 
 @parser("ticket", rare=True)
-def environment(capture: Json) -> Environment:
-    found = variables_in(capture["text"])
+def environment(capture: Json, ticket: Ticket) -> Environment:
+    found = variables_in(ticket)
     return Environment({name: values[-1] for name, values in found.items()}, None)
 
 
 @parser("ticket", rare=True)
-def host(capture: Json) -> Host:
+def host(capture: Json, ticket: Ticket) -> Host:
     def has(pattern: str) -> bool:
-        return bool(re.search(pattern, capture["text"]))
+        return bool(ticket.search(pattern))
 
     wsl = has(r"(?i)\bwsl2?\b|microsoft-standard")
     system = "linux"
-    if has(r"(?i)\bmac ?os|darwin|macbook|\bApple M\d|/Users/\w+/.*site-packages") and not has(
+    if has(r"(?i)\bmac ?os|darwin|macbook|\bApple M\d|/Users/[^/\s]+/\S*site-packages") and not has(
         r"C:"
     ):
         system = "darwin"
@@ -93,4 +94,6 @@ def host(capture: Json) -> Host:
 def pasted_kernel_log(ticket: Ticket) -> KernelLog:
     lines = [line for line in ticket.lines if "NVRM:" in line]
     log: KernelLog = kernel_log.kernel_log.function({"lines": lines})
+    for event in {event.code: event for event in log.xids}.values():
+        ticket.use(event.line.partition(",")[0])
     return log

@@ -81,6 +81,10 @@ def failure(ticket: Ticket) -> Failure:
     raised = [line for line in ticket.lines if re.search(_RAISED, line)]
     # A module's path may well have "cuda" in it, so only the message decides.
     own = [line for line in raised if not re.search(_NOT_ITS_OWN, line)]
+    if own and (raised_at := re.search(_RAISED, own[-1])):
+        number = len(ticket.lines) - 1 - ticket.lines[::-1].index(own[-1])
+        ticket.use(raised_at[0], number)
+        ticket.messages.add(number)
     no_device = ticket.shows(NO_DEVICE)
     works = "" if no_device else ticket.shows(DEVICE_WORKS)
     return Failure(no_device, works, shortened(own[-1]) if own else "")

@@ -60,6 +60,9 @@ def _drop_current_folder() -> None:
     sys.path[:] = [entry for entry in sys.path if entry not in unwanted]
 
 
+_drop_current_folder()  # before the script's own imports
+
+
 def _end_with_parent(lifeline: int) -> None:
     os.read(lifeline, 1)
     os._exit(1)
@@ -67,7 +70,6 @@ def _end_with_parent(lifeline: int) -> None:
 
 def run(main: "Callable[[], None]") -> None:
     """Run a script's work, and leave without the teardown that torch makes slow."""
-    _drop_current_folder()
     if sys.platform != "win32":  # there, a blocked read on stdin stalls the loading of DLLs
         _thread.start_new_thread(_end_with_parent, (os.dup(0),))
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)

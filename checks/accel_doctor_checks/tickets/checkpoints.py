@@ -120,7 +120,7 @@ def refused(ticket: Ticket) -> Verdicts:
             RESAVE_LEGACY,
         )
     elif quote := ticket.shows(REFUSED):
-        named = re.search(r"Unsupported global: GLOBAL ([\w.]{1,100})", ticket.text)
+        named = ticket.search(r"Unsupported global: GLOBAL ([\w.]{1,100})")
         yield reported(
             WEIGHTS_ONLY,
             "torch's safe loader, the default from 2.6 on, refuses "
@@ -144,6 +144,8 @@ def _key_lists(ticket: Ticket) -> tuple[list[str], list[str]]:
         keys = re.findall(
             r"(?<![\w./])[A-Za-z_]\w*(?:\.\w+)+(?![\w/])", listing.rpartition(": ")[2]
         )
+        for key in keys[:5]:
+            ticket.use(key)
         lists[kind.lower().startswith(("unexpected", "were not used"))].extend(keys)
     return lists
 

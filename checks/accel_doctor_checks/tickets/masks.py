@@ -56,7 +56,7 @@ _SEEN_AS = r"(?i)(?:\bDevice:? ?|cuda:|get_device_(?:name|properties)\()(\d)\W{1
 
 @in_tickets(MASK_SET_LATE)
 def set_late(ticket: Ticket, failure: Failure) -> Verdicts:
-    setting = re.search(_SETS_MASK, ticket.text)
+    setting = ticket.search(_SETS_MASK)
     before = ticket.text[: setting.start()].split("\n")[-30:-1] if setting else []
     started = [line for line in before if re.search(_STARTS_CUDA, line) and "File " not in line]
     if (quote := ticket.shows(CHANGED_COUNT)) or (started and not failure.is_elsewhere):
@@ -93,7 +93,7 @@ def hides_all(
 def truncated(ticket: Ticket, environment: Environment, failure: Failure) -> Verdicts:
     mask = environment.get(MASK) or ""
     kept, named = [item for item in read_mask(mask, _ANY_MACHINE) if item.gpu], seems_to_name(mask)
-    counted_there = re.search(_COUNT, ticket.text)
+    counted_there = ticket.search(_COUNT)
     given = int(counted_there[1]) if counted_there else len(kept)
     if 0 < given < len(named) and all(map(str.isdigit, named)) and not failure.is_elsewhere:
         fix = Fix("write the indices with plain commas", [SetEnv(MASK, ",".join(named))])
@@ -115,7 +115,7 @@ def order(ticket: Ticket, smi: SmiReading, environment: Environment, failure: Fa
     if environment.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID" or failure.is_elsewhere:
         return
     fix = Fix("make CUDA count as nvidia-smi does", [SetEnv("CUDA_DEVICE_ORDER", "PCI_BUS_ID")])
-    for match in re.finditer(_SEEN_AS, ticket.text):
+    for match in ticket.matches(_SEEN_AS):
         logical, seen = int(match[1]), models_in(match[2])
         actual = [gpu for gpu in smi.devices if gpu.capability in seen]
         if actual and logical < len(meant) and meant[logical].capability not in (*seen, ()):
@@ -136,8 +136,8 @@ def bad_number(
     quote = ticket.shows(BAD_NUMBER)
     if not quote or "only has: []" in quote:
         return
-    mask, ranks = environment.get(MASK), re.search(_RANKS, ticket.text)
-    stated = re.search(_COUNT, ticket.text)
+    mask, ranks = environment.get(MASK), ticket.search(_RANKS)
+    stated = ticket.search(_COUNT)
     gpus = smi.devices if smi and listing and listing.whole else ()
     count = int(stated[1]) if stated else len(gpus)
     if mask and not stated:

@@ -92,7 +92,7 @@ class _Case(NamedTuple):
         if pairs and all(int(used) > _NEARLY_FULL * int(total) for used, total in pairs):
             return "{} MiB of {} are in use.".format(*pairs[0])
         pattern = r"(?i)total ?memory: (\d+\.\d+)GiB\sfree ?memory: (\d+\.\d+)([MG])iB"
-        found = re.search(pattern, self.ticket.text)
+        found = self.ticket.search(pattern)
         is_full = found and mib(found[2], found[3]) < mib(found[1], "G") * (1 - _NEARLY_FULL)
         return " ".join(found.group().split()) if found and is_full else ""
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import re
-
 from accel_doctor.api import Fix, Verdicts, sign
 from accel_doctor.facts.host import Host
 from accel_doctor.facts.tickets import Failure, Ticket
@@ -170,7 +168,7 @@ def no_ram(ticket: Ticket, host: Host) -> Verdicts:
 
 @in_tickets(rules.MEMORY_GROWTH)
 def growth(ticket: Ticket, failure: Failure) -> Verdicts:
-    samples = list(re.finditer(_HOST_MEMORY_IN_USE, ticket.text))
+    samples = list(ticket.matches(_HOST_MEMORY_IN_USE))
     used = [float(sample[1]) for sample in samples]
     rises = len(used) > 2 and used == sorted(used) and used[-1] > 1.3 * used[0]
     lines = (
@@ -208,7 +206,7 @@ def reader_failed(ticket: Ticket, failure: Failure) -> Verdicts:
         return
     caught = ticket.line_with(r"worker\(\d+\) caught \w+")
     if failure.own_error or caught:
-        guard = re.search("bootstrapping phase|freeze_support", ticket.text)
+        guard = ticket.search("bootstrapping phase|freeze_support")
         fix = Fix(
             'put the training code under `if __name__ == "__main__":`'
             if guard
