@@ -3,8 +3,10 @@ ARGS ?=
 INSTALL = -m pip install --quiet --disable-pip-version-check
 DEV = .venv/bin
 CUDA = .venv-cuda
+GPU_PYTHON ?= $(PYTHON)
+GPU_WHEELS = dist/gpu-wheels
 
-.PHONY: run test lint test-cuda test-paddle test-frameworks test-cluster test-windows test-gpu bench docs zipapp
+.PHONY: run test lint test-cuda test-paddle test-frameworks test-cluster test-windows test-gpu gpu-wheels bench docs zipapp
 
 # A diagnosis is no failure of make, so the exit status is left to direct calls.
 run: .venv-run/installed
@@ -34,8 +36,17 @@ test-cluster: .venv/installed
 	$(DEV)/python $(INSTALL) ClusterShell
 	NODES=3 tests/platforms/slurm.sh $(DEV)/pytest -m cluster $(ARGS)
 
-test-gpu: .venv/installed
-	$(DEV)/pytest -m gpu $(ARGS)
+# With the wheels at hand this needs no network. torch is that of GPU_PYTHON.
+test-gpu: | $(GPU_WHEELS)
+	tests/platforms/offline-venv.sh $(GPU_PYTHON) $(GPU_WHEELS) .venv-gpu
+	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 .venv-gpu/bin/python -m pytest -m gpu tests/e2e/test_gpu.py $(ARGS)
+
+gpu-wheels: | $(GPU_WHEELS)
+
+$(GPU_WHEELS):
+	$(PYTHON) -m pip download --quiet --only-binary :all: --dest $@.part $(WHEEL_OPTIONS) \
+		pip setuptools imagesize nvidia-ml-py packaging jsonschema pytest
+	mv $@.part $@
 
 SIMULATE = unshare --net $(DEV)/python tests/sim/simulate.py
 RUN_SPEED = $(DEV)/python -m benchmarks.run_speed $(CUDA)/torch-2.14.1/bin/python

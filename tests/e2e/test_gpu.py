@@ -1,52 +1,137 @@
-"""What only a real NVIDIA GPU can show. The machine should be idle, with a CUDA build of torch."""
+"""What only a real NVIDIA GPU can show. The machine should be idle, with a CUDA build of torch.
+
+Each test saves what it saw in `GPU_CAPTURES`, redacted, before it asserts anything.
+"""
 
 import json
 import os
+import re
 import shutil
+import signal
 import subprocess
 import sys
 from functools import cache
+from pathlib import Path
 
 import pytest
 
+from accel_doctor.engine.target import Target
 from accel_doctor.facts.devices import Device
 from accel_doctor.facts.masks import read_mask
-from tests.e2e.rig import DOCTOR, diagnose, execute
-from tests.e2e.shell import report
+from accel_doctor.probes.identity import identity
+from accel_doctor.report.redact import redact
+from tests.e2e.rig import DOCTOR, ROOT, diagnose, doctor, execute, report_of
+from tests.e2e.shell import HERE, report
 from tests.machines import DATA
+from tests.tickets.pasted import triage
 
 pytestmark = pytest.mark.gpu
-PYTHON = os.environ.get("GPU_PYTHON", sys.executable)
-LOADER = {name: os.environ[name] for name in ["LD_LIBRARY_PATH"] if name in os.environ}
+PYTHON, MACHINE = sys.executable, dict(os.environ)
+CAPTURES = Path(os.environ.get("GPU_CAPTURES", ROOT / "dist/gpu-captures"))
+PROBES = HERE / "gpu_probes.py"
+PRIVATE = ["unshare", "--pid", "--fork", "--mount-proc"]
 CASES = json.loads((DATA / "visible_devices_cases.json").read_text())
 LEAK = """
 import os, signal, time, torch
 held = torch.ones(1 << 28, device="cuda")
-if not os.fork():
+if not (fork := os.fork()):
     os.close(1), os.close(2)
     time.sleep(600)
+    os._exit(0)
+print(fork, flush=True)
 os.kill(os.getpid(), signal.SIGKILL)
 """
+BUSY = """
+import select, sys, torch
+x = torch.rand(4096, 4096, device="cuda")
+print("ready", flush=True)
+while not select.select([sys.stdin], [], [], 0)[0]:
+    (x @ x).sum().item()
+"""
+TWO_RANKS = """
+import datetime, os, sys, torch.distributed as dist
+rank, wait = int(not os.fork()), datetime.timedelta(seconds=60)
+dist.init_process_group("nccl", f"file://{sys.argv[1]}", rank=rank, world_size=2, timeout=wait)
+dist.all_reduce(torch.ones(1, device="cuda:0"))
+"""
+FAILURES = {
+    "out-of-memory": ("torch.empty(1 << 42, dtype=torch.uint8, device='cuda')", "memory."),
+    "device-assert": (
+        "torch.ones(2).cuda()[torch.tensor([9]).cuda()].item()",
+        "code.device-assert",
+    ),
+    "two-ranks-on-one-gpu": (TWO_RANKS, ""),
+}
+
+
+def save(name, content):
+    serials = re.findall(r"(?i)(?:serial(?: number)?|pdi)(?: +: |>)(\w{6,})", json.dumps(content))
+    whole = {"captures": {"content": content, "serial": serials}}
+    redacted = redact(whole, identity(Target("", "own", {})))["captures"]["content"]
+    CAPTURES.mkdir(parents=True, exist_ok=True)
+    (CAPTURES / f"{name}.json").write_text(json.dumps(redacted, indent=1))
+
+
+def saved_report(name, *arguments):
+    CAPTURES.mkdir(parents=True, exist_ok=True)
+    output = ["--json", "-o", CAPTURES / f"{name}.json"]
+    return report_of(doctor(*arguments, *output, env=MACHINE, timeout=900))
+
+
+def reports(state):
+    commands = {"run": ["run"], "deep": ["run", "--deep"], "ps": ["ps"]}
+    return {name: saved_report(f"{name}-{state}", *words) for name, words in commands.items()}
 
 
 @cache
 def healthy():
-    return diagnose("--python", PYTHON, env=LOADER)
+    return diagnose("--python", PYTHON, env=MACHINE)
 
 
 @pytest.fixture(autouse=True)
 def real_gpu():
-    if not shutil.which("nvidia-smi") or execute(["nvidia-smi", "-L"], env=LOADER).returncode:
+    if not shutil.which("nvidia-smi") or execute(["nvidia-smi", "-L"], env=MACHINE).returncode:
         pytest.skip("there is no NVIDIA GPU")
 
 
-def test_a_healthy_machine_is_quiet():
-    assert (healthy().problems, healthy().outcome("torch.cuda-unavailable")) == ([], "passed")
+def test_an_idle_machine_is_quiet_and_computes():
+    found = reports("idle")
+    assert [report.problems for report in found.values()] == [[], [], []]
+    assert found["run"].outcome("torch.cuda-unavailable") == "passed"
+    assert found["deep"].outcome("torch.smoke-failed") == "passed"
 
 
-def test_deep_computes_on_every_gpu():
-    found = diagnose("--deep", "--python", PYTHON, env=LOADER)
-    assert (found.problems, found.outcome("torch.smoke-failed")) == ([], "passed")
+def test_a_busy_job_is_no_problem_and_is_left_alone():
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([PYTHON, "-c", BUSY], **pipes) as job:
+        assert job.stdout.readline() == b"ready\n"
+        found = reports("busy")
+        assert job.poll() is None
+    assert [report.problems for report in found.values()] == [[], [], []]
+
+
+@pytest.mark.parametrize("who", ["root", "user"])
+def test_the_health_calls_of_nvml_answer(who):
+    if who == "root" and os.geteuid():
+        pytest.skip("this is not root")
+    nobody = ["65534"] if who == "user" and not os.geteuid() else []
+    calls = json.loads(execute([PYTHON, PROBES, "nvml", *nobody], env=MACHINE, check=True).stdout)
+    account = {"user": 65534, "group": 65534, "extra_groups": []} if nobody else {}
+    smi = {
+        " ".join(options): execute(["nvidia-smi", *options], env=MACHINE, **account).stdout
+        for options in (["-q"], ["-q", "-x"])
+    }
+    save(f"health-as-{who}", {"nvml": calls, "nvidia-smi": smi})
+    assert len(calls) == len(healthy()["devices"])
+
+
+@pytest.mark.parametrize("name", FAILURES)
+def test_triage_knows_the_real_error(name, tmp_path):
+    code, cause = FAILURES[name]
+    result = execute([PYTHON, "-c", f"import torch\n{code}", tmp_path / "store"], env=MACHINE)
+    save(name, {"status": result.returncode, "stderr": result.stderr})
+    assert result.returncode
+    assert any(id_.startswith(cause) for id_ in triage(result.stderr).problems)
 
 
 @pytest.mark.parametrize(
@@ -65,20 +150,31 @@ def test_the_predicted_mapping_is_the_drivers(case):
         value = value.replace(made_up["uuid"], real.uuid).replace(
             made_up["uuid"][:8], real.uuid[:8]
         )
-    env = {**LOADER, "CUDA_VISIBLE_DEVICES": value, "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
+    env = {**MACHINE, "CUDA_VISIBLE_DEVICES": value, "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
     asked = diagnose("--only", "visibility", env=env)["captures"]["libcuda"]["values"]
+    save(f"mask-{case['id']}", {"mask": value, "libcuda": asked})
     predicted = [item.gpu.uuid for item in read_mask(value, gpus) if item.gpu]
     assert [device["uuid"] for device in asked.get("devices", [])] == predicted
 
 
-def test_a_real_leak_is_found_and_reclaimed():
+def test_a_real_leak_is_found():
+    fork = int(execute([PYTHON, "-c", LEAK], env=MACHINE).stdout)
+    try:
+        seen = execute([PYTHON, PROBES, "fork", fork], env=MACHINE, check=True).stdout
+        save("fork-outside", json.loads(seen))
+        assert saved_report("ps-leak", "ps").finding("memory.leaked")["pids"] == [fork]
+    finally:
+        os.kill(fork, signal.SIGKILL)
+
+
+def test_a_real_leak_is_reclaimed():
     """In a pid namespace of its own, so that `reclaim` can reach nothing else."""
-    private = ["unshare", "--pid", "--fork", "--mount-proc"]
-    if subprocess.run([*private, "true"], capture_output=True).returncode:
+    if subprocess.run([*PRIVATE, "true"], capture_output=True).returncode:
         pytest.skip("a private pid namespace needs root")
-    steps = ['"$1" -c "$2"; sleep 2; "$0" ps --json', '"$0" reclaim --yes', '"$0" ps --json']
-    script = "; echo @@; ".join(steps)
-    result = execute([*private, "sh", "-c", script, DOCTOR, PYTHON, LEAK], env=LOADER)
-    before, reclaimed, after = result.stdout.split("@@\n")
+    steps = ['fork=$("$1" -c "$2"); sleep 2; "$1" "$3" fork $fork', '"$0" ps --json']
+    script = "; echo @@; ".join([*steps, '"$0" reclaim --yes', '"$0" ps --json'])
+    result = execute([*PRIVATE, "sh", "-c", script, DOCTOR, PYTHON, LEAK, PROBES], env=MACHINE)
+    seen, before, reclaimed, after = result.stdout.split("@@\n")
+    save("fork-inside", {**json.loads(seen), "ps": json.loads(before), "reclaim": reclaimed})
     assert len(report(before).finding("memory.leaked")["pids"]) == 1
     assert "MiB freed" in reclaimed and "memory.leaked" not in report(after).ids
