@@ -66,9 +66,12 @@ bench-ps:
 bench-%:
 	$(DEV)/python -m benchmarks.$*_speed
 
+# With the dependencies that the oldest supported Python takes.
 zipapp: .venv-run/installed
 	rm -rf build
-	.venv-run/bin/python $(INSTALL) --no-compile --target build/zipapp .
+	.venv-run/bin/python -m pip wheel --quiet --no-deps --wheel-dir build/wheel .
+	.venv-run/bin/python $(INSTALL) --no-compile --target build/zipapp --only-binary :all: \
+		--python-version 3.9 build/wheel/*.whl
 	.venv-run/bin/python tools/build_zipapp.py build/zipapp dist/accel-doctor.pyz
 
 docs: .venv/installed

@@ -5,9 +5,12 @@ from __future__ import annotations
 import random
 import sys
 import tempfile
+import timeit
 from collections.abc import Callable
 from pathlib import Path
 
+from accel_doctor.facts.host import Identity
+from accel_doctor.report.redact import redact
 from benchmarks.timing import DOCTOR, median_seconds, own_peak_mib, verdict
 
 _DATA = Path(__file__).parents[1] / "tests/data"
@@ -83,11 +86,21 @@ def _reports(folder: Path) -> list[bool]:
     ]
 
 
+def _redaction() -> bool:
+    def seconds(count: int) -> float:
+        report = {"paths": [f"/home/user{number}/venv" for number in range(count)]}
+        return min(timeit.repeat(lambda: redact(report, Identity()), number=1, repeat=3))
+
+    return verdict(
+        "redacting 100,000 home folders / 10,000", seconds(100_000) / seconds(10_000), 12
+    )
+
+
 def main() -> int:
     random.seed(0)
     met = [verdict("a usual ticket, s", _seconds([DOCTOR, "triage", str(_TICKET)], 9), 0.3)]
     with tempfile.TemporaryDirectory() as folder:
-        met += _logs(Path(folder)) + _reports(Path(folder))
+        met += _logs(Path(folder)) + _reports(Path(folder)) + [_redaction()]
     return 0 if all(met) else 1
 
 

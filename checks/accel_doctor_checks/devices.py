@@ -5,7 +5,8 @@ from __future__ import annotations
 from accel_doctor.api import Fix, Outcome, Request, Rule, Verdicts, check
 from accel_doctor.facts.devices import Inventory
 from accel_doctor.facts.host import Host, PciBus
-from accel_doctor.facts.torch import TorchImport
+from accel_doctor.facts.nvidia import NvidiaStack
+from accel_doctor.facts.torch import TorchLibraries
 from accel_doctor_checks.device_rules import TOO_FEW
 
 NONE = Rule(
@@ -36,7 +37,11 @@ def no_accelerator(inventories: list[Inventory], host: Host, bus: PciBus | None)
 
 @check(TOO_FEW)
 def too_few(
-    request: Request, host: Host, inventories: list[Inventory], imported: TorchImport | None
+    request: Request,
+    host: Host,
+    inventories: list[Inventory],
+    nvidia: NvidiaStack | None,
+    libraries: TorchLibraries | None,
 ) -> Verdicts:
     expected = request.expect_devices
     if expected is None:
@@ -45,9 +50,10 @@ def too_few(
     counts = [inventory.usable for inventory in inventories]
     usable = sum(count or 0 for count in counts)
     devices = [device for inventory in inventories for device in inventory.devices]
+    unreached = bool(nvidia and nvidia.libcuda and nvidia.libcuda.load_error)
     if usable >= expected:
         yield Outcome.passed(f"{usable} usable")
-    elif not usable and imported and imported.cuda_available:
+    elif unreached and libraries and libraries.finds_driver:
         yield Outcome.undetermined("torch finds a driver that accel-doctor cannot ask")
     elif None in counts and not 0 < len(devices) < expected:
         yield Outcome.undetermined("the driver did not say how many devices are usable")

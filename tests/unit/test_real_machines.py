@@ -53,11 +53,11 @@ def stalled(status="timeout", detail="no answer in 14 s"):
         login_node().package("vllm", "0.20.0").extension_errors(vllm=NO_LIBCUDA),
         off_path(M(), "/run/opengl-driver/lib"),
         off_path(M(), "/run/opengl-driver/lib").imports(cuda_available=None),
-        M()
+        M().without_driver_libraries().imports(cuda_available=True),
+        docker()
         .without_driver_libraries()
-        .imports(cuda_available=True)
+        .set("torch_libraries", finds_driver=True)
         .set("request", expect_devices=2),
-        docker().without_driver_libraries().set("torch_libraries", finds_driver=True),
         M().uses(9000, (60, 900), (1048576000, 0)).holder(60),  # nvidia-ml-py 12.535.77
     ],
 )

@@ -79,8 +79,10 @@ def install_torch(name: str, setup: Setup, stack: NvidiaStack | None) -> Iterato
 
 def _slow_network(setup: Setup, build: Build) -> Iterator[Section]:
     pins, index = requirements(setup, build), index_arguments(setup, build.flavour)
-    patience = SetEnv("UV_HTTP_TIMEOUT" if uv(setup) else "PIP_DEFAULT_TIMEOUT", "600")
-    patient = [patience, *build_steps(setup, build, pins, index)]
+    if uv(setup):
+        patient = [SetEnv("UV_HTTP_TIMEOUT", "600"), *build_steps(setup, build, pins, index)]
+    else:
+        patient = build_steps(setup, build, pins, ["--timeout", "600", "--retries", "10", *index])
     yield Section(["On a slow network, allow a longer timeout:", *_command(setup, *patient)])
     on_linux = (setup.host.system, setup.host.machine) == ("linux", "x86_64")
     default = not index or (build.default_on_linux and on_linux)

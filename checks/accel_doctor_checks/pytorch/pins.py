@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from fnmatch import fnmatchcase
 
 from accel_doctor.api import Step
 from accel_doctor.knowledge import versions
@@ -63,13 +64,14 @@ def put_in_place(
 
 
 def _is_met(requirement: str, setup: Setup) -> bool:
-    from packaging.requirements import Requirement
-
-    wanted = Requirement(requirement)
-    installed = setup.packages.installed.get(wanted.name)
-    if not installed or "==" not in requirement:
+    """Whether an installer would leave the package as it is, for one of our own pins."""
+    name, _, wanted = requirement.partition("==")
+    installed = setup.packages.installed.get(name)
+    if not installed or not wanted:
         return False
-    return wanted.specifier.contains(installed.version, prereleases=True)
+    exact = "+" in wanted or wanted.startswith("=")
+    version = installed.version if exact else installed.version.partition("+")[0]
+    return fnmatchcase(version, wanted.lstrip("="))
 
 
 def _overwritten_wheels(setup: Setup, build: Build) -> list[str]:
