@@ -5,16 +5,19 @@ from __future__ import annotations
 import ast
 import re
 import warnings
+from collections.abc import Iterator
+from itertools import takewhile
 from typing import NamedTuple
 
-_PYTHON_CELL_MAGICS = ("time", "timeit", "capture", "prun")
+_PYTHON_CELL_MAGICS = {"time", "timeit", "capture", "prun"}
+_PROMPT = r"^(>>>|\.\.\.|In \[\d+\]:|\s*\.{3,}:)( |$)"
 # IPython runs these without their %, on a line that is no Python.
 _AUTOMAGICS = (
     "autoreload|cat|cd|clear|conda|config|copy|cp|debug|echo|env|history|less|ll|load|load_ext|ls|"
     "mamba|man|matplotlib|micromamba|mkdir|more|mv|pdb|pip|prun|pwd|reload_ext|ren|reset|rm|rmdir|"
     "run|set_env|store|tensorboard|time|timeit|uv|who|whos"
 )
-_ESCAPED = r"(?P<target>[\w.,\[\]'\"() ]+=\s*(?=[!%]))?(?P<line>[!%?,;/].*|[\w.*]+\?+)"
+_ESCAPED = r"(?P<target>[\w.,:\[\]'\"() ]+=\s*(?=[!%]))?(?P<line>[!%?,;/].*|[\w.*]+\?+)"
 _RUNS_CODE = r"%(time|timeit|prun)\s+(?:-[nrplsTD]\s*\S+\s+|--?[a-z][\w-]*\s+)*(.+)"
 _TOKEN = re.compile(r"""\\.|'''|\"\"\"|['"#()\[\]{}]""")
 _UNKNOWN_CALL = "__import__('subprocess').run()"
@@ -25,27 +28,43 @@ class Line(NamedTuple):
     shown: str  # for a finding; it is `python` wherever a corrected line may be made from it
 
 
+def has_prompts(lines: list[str]) -> bool:
+    """Whether the cell was pasted from a console. `In [1]: x = 1` parses as Python all the same."""
+    return bool(re.match(_PROMPT, next(filter(str.strip, lines), "").lstrip()))
+
+
 def as_python(lines: list[str]) -> list[Line]:
     """Empty for a cell in another language."""
-    first = next(filter(str.strip, lines), "")
-    cell_magic = re.match(r"\s*%%(\w*)", first)
-    if cell_magic and cell_magic[1] not in _PYTHON_CELL_MAGICS:
+    heads = takewhile(lambda line: line.lstrip().startswith("%%"), filter(str.strip, lines))
+    cell_magics = {line.split()[0].removeprefix("%%") for line in heads}
+    if not cell_magics <= _PYTHON_CELL_MAGICS:
         return []
+    first = next(filter(str.strip, lines), "")
     margin = first[: len(first) - len(first.lstrip())]
-    prompt = r"^(>>>|\.\.\.|In \[\d+\]:|\s*\.{3,}:)( |$)"
-    has_prompts = re.match(prompt, first.lstrip())
-    result, state, in_magic = [], _State(), False
-    for line in (line.removeprefix(margin) for line in lines):
-        line = re.sub(prompt, "", line) if has_prompts else line
-        magic = _magic(line) if state.at_start and not in_magic else None
-        result.append(Line("", line) if in_magic else magic or Line(line, line))
-        in_magic = bool(in_magic or magic) and line.endswith("\\")
-        state.follow(result[-1].python)
-    if cell_magic and cell_magic[1] == "timeit":  # what it assigns does not outlive it
+    code = [line.removeprefix(margin) for line in lines]
+    if has_prompts(lines):
+        code = [re.sub(_PROMPT, "", line) for line in code]
+    result = list(_without_magics(iter(code)))
+    if "timeit" in cell_magics:  # what it assigns does not outlive it
         start = lines.index(first)
         body = [Line(f" {line.python}", f" {line.shown}") for line in result[start + 1 :]]
         return [*result[:start], Line("if unknown:", first), *body, Line(" pass", "")]
     return result
+
+
+def _without_magics(lines: Iterator[str]) -> Iterator[Line]:
+    state = _State()
+    for line in lines:
+        if not (state.at_start and _magic(line)):
+            state.follow(line)
+            yield Line(line, line)
+            continue
+        parts = [line]
+        while parts[-1].endswith("\\") and (following := next(lines, None)) is not None:
+            parts.append(following)
+        whole = " ".join(part.removesuffix("\\") for part in parts)
+        yield _magic(whole) or Line(whole, whole)
+        yield from (Line("", part) for part in parts[1:])
 
 
 def _magic(line: str) -> Line | None:

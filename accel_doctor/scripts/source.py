@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from accel_doctor.engine.inputs import read_file
 from accel_doctor.engine.model import UsageError
-from accel_doctor.scripts.magics import Line, as_python
+from accel_doctor.scripts.magics import Line, as_python, has_prompts
 
 _MAX_NOTEBOOK_MIB, _MAX_CODE_CHARACTERS = 200, 2_000_000
 _CELL_TYPES = ("code", "markdown", "raw", "heading")
@@ -76,7 +76,7 @@ def _parsed(path: str, cell: int | None, lines: list[str]) -> tuple[ast.Module, 
     where = path if cell is None else f"{path}, cell {cell}"
     if number := next((n for n, line in enumerate(lines, 1) if "\0" in line), 0):
         raise UsageError(f"{where}, line {number}: Python does not allow a NUL character.")
-    for with_magics in [False] if cell is None else [False, True]:
+    for with_magics in [False] if cell is None else [has_prompts(lines), True]:
         attempt = as_python(lines) if with_magics else [Line(line, line) for line in lines]
         try:
             with warnings.catch_warnings():
