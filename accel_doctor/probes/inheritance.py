@@ -66,9 +66,11 @@ def _is_adopted(entry: Json) -> bool:
 
 def _may_wait_for_callers(pid: int, is_worker: bool) -> bool:
     """The forks of a distributed rank inherit its listeners, but no thread that attends them."""
-    waits = map(procfs.waits_in, procfs.threads(pid))
     harmless = _NOT_ON_A_SOCKET + (b"|" + _ON_A_QUEUE if is_worker else b"")
-    return not all(re.search(harmless, wait) for wait in waits)
+    return not all(
+        re.search(harmless, procfs.waits_in(thread)) or procfs.selects_nothing(thread)
+        for thread in procfs.threads(pid)
+    )
 
 
 def _inner_id(pid: int, field: str, default: int) -> int:

@@ -167,6 +167,16 @@ def waits_in(task: int | str) -> bytes:
     return read_or_empty(task, "wchan")
 
 
+def selects_nothing(task: int | str) -> bool:
+    """Whether it sleeps in select() with no descriptors, as time.sleep does before Python 3.11.
+
+    The call's arguments are shown only to those who may trace the process.
+    """
+    if not waits_in(task).startswith((b"do_select", b"poll_schedule")):
+        return False
+    return read_or_empty(task, "syscall").split()[1:2] == [b"0x0"]
+
+
 def has_driver_threads(pid: int) -> bool:
     """A fork has none of its parent's threads, so these mean a CUDA context of its own."""
     return any(read_or_empty(thread, "comm").startswith(b"cuda") for thread in threads(pid))

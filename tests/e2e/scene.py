@@ -9,6 +9,7 @@ import json
 import mmap
 import multiprocessing
 import os
+import select
 import signal
 import socket
 import sys
@@ -96,6 +97,11 @@ def killed_with_grandchildren():
 @shape(1)
 def killed_rank():
     start_cuda(), listen(), fork(), die()
+
+
+@shape(1)
+def killed_rank_asleep_as_in_python_3_10():
+    start_cuda(), listen(), fork(lambda: (ready(), select.select([], [], [], 600))), die()
 
 
 @shape(1)
@@ -206,6 +212,13 @@ def server_whose_master_died():
     start_cuda()
     server = listen()
     fork(lambda: (ready(), server.accept()), count=2), die()
+
+
+@shape(1)
+def selecting_server_whose_master_died():
+    start_cuda()
+    server = listen()
+    fork(lambda: (ready(), select.select([server], [], []))), die()
 
 
 @shape(1)

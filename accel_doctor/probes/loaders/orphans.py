@@ -42,6 +42,8 @@ def _is_marked(worker: Worker, detached: Sequence[Worker]) -> bool:
 
 def _waits_for_work(pid: int, tables: SocketTables) -> bool:
     """A worker waits on its queues, which are pipes. A timer or an event is a life of its own."""
+    if procfs.selects_nothing(pid):  # some kernels give that timer the name of a poll
+        return False
     on_a_queue = re.search(rb"poll|pipe_(read|wait)", procfs.waits_in(pid)) or _is_blocked(pid)
     listeners = tables.of(pid, is_worker=True)
     serves = not listeners or listeners.for_peers
