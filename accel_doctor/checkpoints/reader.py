@@ -186,10 +186,9 @@ class Reading:
         keys, at = getattr(load(), "items", []), self._file.tell()
         end = at + sum(8 + storage.size for storage in stored.values())
         self._require(end)
-        if 0 < self.size - end < end and self._bytes_at(self.size - end, 32) == self._bytes_at(
-            0, 32
-        ):
-            raise Damaged("restarted", _RESTARTED.format(self.size - end))
+        surplus = self.size - end
+        if 0 < surplus < end and self._bytes_at(surplus, 32) == self._bytes_at(0, 32):
+            raise Damaged("restarted", _RESTARTED.format(surplus))
         for storage in filter(None, (stored.get(getattr(key, "value", "")) for key in keys)):
             if int.from_bytes(self._bytes_at(at, 8), "little") != storage.elements:
                 raise Damaged("damaged", f"its storage at byte {at:,} has the wrong size")
@@ -308,10 +307,8 @@ class Reading:
 def _raise_first(damages: dict[str, Damaged | None]) -> None:
     bad = [(name, damage) for name, damage in damages.items() if damage]
     if bad:
-        (name, damage), more = (
-            bad[0],
-            f", and {len(bad) - 1} more shards are bad" if bad[1:] else "",
-        )
+        name, damage = bad[0]
+        more = f", and {len(bad) - 1} more shards are bad" if bad[1:] else ""
         raise Damaged(damage.kind, f"shard {name[:200]}: {damage}{more}")
 
 

@@ -7,6 +7,14 @@ from typing import NamedTuple
 
 from accel_doctor.knowledge.versions import Version
 
+# Where the loader looks by itself.
+SYSTEM_FOLDERS = (
+    "/usr/lib64",
+    "/usr/lib",
+    "/usr/lib/x86_64-linux-gnu",
+    "/usr/lib/aarch64-linux-gnu",
+)
+
 
 class Host(NamedTuple):
     system: str  # linux, windows or darwin

@@ -15,7 +15,8 @@ from accel_doctor.parsers.host import nodes
 _VENDOR = "10de"
 _NO_PERMISSION, _BLOCKED, _GPU_IS_LOST, _RESET_REQUIRED = 4, 17, 15, 16
 _MIB = 1 << 20
-_PID_LIMIT, _PROHIBITED = 2**26, 2
+_PROHIBITED = 2
+_ABOVE_ANY_PID = 2**26  # with room for Windows, whose pids outgrow those of Linux
 
 
 @parser("nvidia_kernel")
@@ -92,7 +93,7 @@ def _gpu(number: int, seen: Json, error: int | None) -> Device:
     ]
     # Drivers 535.43 to 535.86 write longer rows than pynvml reads, which spoils all but the first.
     # nvidia-ml-py 12.535.77 has the wrong size too, and gives a number of bytes as a pid.
-    scrambled = any(not 0 < pid < _PID_LIMIT for _, pid, _ in rows)
+    scrambled = any(not 0 < pid < _ABOVE_ANY_PID for _, pid, _ in rows)
     for kind, pid, size in [] if scrambled else rows:
         listed[pid] = DeviceProcess(pid, _mib(size), graphics=kind == "graphics")
     return Device(

@@ -9,13 +9,6 @@ from typing import IO, NamedTuple
 _PT_LOAD, _PT_DYNAMIC = 1, 2
 _DT_NEEDED, _DT_STRTAB, _DT_RPATH, _DT_RUNPATH = 1, 5, 15, 29
 
-SYSTEM_FOLDERS = (
-    "/usr/lib64",
-    "/usr/lib",
-    "/usr/lib/x86_64-linux-gnu",
-    "/usr/lib/aarch64-linux-gnu",
-)
-
 
 class Dynamic(NamedTuple):
     needed: tuple[str, ...] = ()

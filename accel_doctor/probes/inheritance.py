@@ -73,11 +73,6 @@ def _may_wait_for_callers(pid: int, is_worker: bool) -> bool:
     )
 
 
-def _inner_id(pid: int, field: str, default: int) -> int:
-    """NSpid or NSpgid, as the process's own pid namespace has it."""
-    return int(procfs.status(pid).get(field, str(default)).split()[-1])
-
-
 class _Origins:
     def __init__(self, everyone: Mapping[int, procfs.Stat]) -> None:
         self._everyone = everyone
@@ -95,7 +90,7 @@ class _Origins:
         found = {"socket": socket.inode, "pid": socket.pid, "local": local}
         if link_target(f"/proc/{holder.pid}/ns/pid") != namespace:
             return {**found, "state": "unknown"}
-        inner_pid = _inner_id(holder.pid, "NSpid", holder.pid)
+        inner_pid = procfs.inner_id(holder.pid, "NSpid", holder.pid)
         if inner_pid == socket.pid:
             return {**found, "state": "own"}
         for pid in [socket.pid] if local else self._by_inner_pid.get(socket.pid, []):
@@ -106,7 +101,7 @@ class _Origins:
                 return {**found, "pid": pid, "local": True, "state": "alive"}
         if procfs.is_hidden(socket.pid) if local else inner_pid == holder.pid:
             return {**found, "state": "unknown"}
-        group = _inner_id(holder.pid, "NSpgid", holder.group)
+        group = procfs.inner_id(holder.pid, "NSpgid", holder.group)
         left = group != socket.pid and in_pid_order(socket.pid, group, inner_pid)
         return {**found, "state": "dead", "left": left}
 
@@ -114,13 +109,12 @@ class _Origins:
     def _by_inner_pid(self) -> dict[int, list[int]]:
         pids: dict[int, list[int]] = {}
         for pid in self._everyone:
-            pids.setdefault(_inner_id(pid, "NSpid", pid), []).append(pid)
+            pids.setdefault(procfs.inner_id(pid, "NSpid", pid), []).append(pid)
         return pids
 
     def has_forked(self, pid: int) -> bool:
         """Whether it may have had a child that has ended, such as the middle of a double fork."""
-        ignored = int(procfs.status(pid).get("SigIgn", "0"), 16)
-        reaps_unseen = bool(ignored >> (signal.SIGCHLD - 1) & 1)
+        reaps_unseen = signal.SIGCHLD in procfs.signals(pid, "SigIgn")
         return self._everyone[pid].has_reaped or reaps_unseen or pid in self._parents_of_zombies
 
     @cached_property

@@ -151,6 +151,17 @@ def status(pid: int | str) -> dict[str, str]:
     return {key: value.strip() for key, _, value in (line.partition(":") for line in lines)}
 
 
+def inner_id(pid: int, field: str, default: int) -> int:
+    """NSpid or NSpgid, as the process's own pid namespace has it."""
+    return int(status(pid).get(field, str(default)).split()[-1])
+
+
+def signals(pid: int, field: str) -> set[int]:
+    """Those that it catches (SigCgt) or ignores (SigIgn)."""
+    mask = int(status(pid).get(field, "0"), 16)
+    return {bit + 1 for bit in range(mask.bit_length()) if mask >> bit & 1}
+
+
 def arguments(pid: int) -> list[str]:
     return read_or_empty(pid, "cmdline").decode(errors="replace").rstrip("\0").split("\0")
 

@@ -88,11 +88,16 @@ def _magic(line: str) -> Line | None:
     return Line(f"{indent}{target}{_UNKNOWN_CALL}", line)
 
 
+def parse_quietly(code: str) -> ast.Module:
+    """The user's invalid escapes are not ours to warn about."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return ast.parse(code)
+
+
 def _is_python(code: str) -> bool:
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            ast.parse(code)
+        parse_quietly(code)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return False
     return True

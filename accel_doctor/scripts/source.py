@@ -7,13 +7,12 @@ import json
 import os
 import re
 import sys
-import warnings
 from functools import cache
 from typing import NamedTuple
 
 from accel_doctor.engine.inputs import read_file
 from accel_doctor.engine.model import UsageError
-from accel_doctor.scripts.magics import Line, as_python, has_prompts
+from accel_doctor.scripts.magics import Line, as_python, has_prompts, parse_quietly
 
 _MAX_NOTEBOOK_MIB, _MAX_CODE_CHARACTERS = 200, 2_000_000
 _CELL_TYPES = ("code", "markdown", "raw", "heading")
@@ -79,9 +78,7 @@ def _parsed(path: str, cell: int | None, lines: list[str]) -> tuple[ast.Module, 
     for with_magics in [False] if cell is None else [has_prompts(lines), True]:
         attempt = as_python(lines) if with_magics else [Line(line, line) for line in lines]
         try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                tree = ast.parse("\n".join(line.python for line in attempt))
+            tree = parse_quietly("\n".join(line.python for line in attempt))
             return tree, [line.shown for line in attempt]
         except SyntaxError as error:
             python = "{}.{}".format(*sys.version_info)

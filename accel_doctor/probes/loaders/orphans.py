@@ -33,7 +33,7 @@ def _is_marked(worker: Worker, detached: Sequence[Worker]) -> bool:
     Then it takes another sign of a loader: a sibling, or a batch in /dev/shm.
     """
     pid = worker.stat.pid
-    if not int(procfs.status(pid).get("SigCgt", "0"), 16) >> (signal.SIGILL - 1) & 1:
+    if signal.SIGILL not in procfs.signals(pid, "SigCgt"):
         return True
     family = (worker.stat.group, worker.owner, worker.method)
     siblings = [w for w in detached if (w.stat.group, w.owner, w.method) == family]

@@ -58,7 +58,7 @@ def orphan_record(process: procfs.Stat) -> Json | None:
 
 def shm_patterns(pid: int) -> list[str]:
     """A worker's files in /dev/shm are named by the pid that it knows itself by."""
-    own = procfs.status(pid).get("NSpid", str(pid)).split()[-1]
+    own = procfs.inner_id(pid, "NSpid", pid)
     names, prefixes = names_in("/dev/shm"), (f"paddle_{own}_", f"torch_{own}_")
     return [f"{prefix}*" for prefix in prefixes if any(n.startswith(prefix) for n in names)]
 

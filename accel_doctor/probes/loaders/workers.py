@@ -15,7 +15,7 @@ from accel_doctor.probes import procfs
 
 _STANDARD_STREAMS = 3
 # BUS, FPE, SEGV and TERM. Before torch 2.5 they alone tell a worker from a pool's process.
-_WORKER_HANDLERS = 0x44C0
+_WORKER_HANDLERS = {7, 8, 11, 15}
 _LIBRARIES = {"paddle": b"/libpaddle.so", "torch": b"/libtorch_python.so"}
 
 
@@ -101,8 +101,7 @@ def is_multiprocessing_child(pid: int) -> bool:
 def _framework(pid: int) -> str | None:
     maps = procfs.read_or_empty(pid, "maps")
     name = next((name for name, library in _LIBRARIES.items() if library in maps), None)
-    handlers = int(procfs.status(pid).get("SigCgt", "0"), 16)
-    return name if handlers & _WORKER_HANDLERS == _WORKER_HANDLERS else None
+    return name if procfs.signals(pid, "SigCgt") >= _WORKER_HANDLERS else None
 
 
 def ends(pid: int, mode: int, kind: str = "pipe:") -> set[str]:

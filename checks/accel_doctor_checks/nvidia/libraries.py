@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from accel_doctor.api import Fix, Outcome, Verdicts, check
-from accel_doctor.facts.host import Environment, Host
+from accel_doctor.facts.host import SYSTEM_FOLDERS, Environment, Host
 from accel_doctor.facts.nvidia import DRIVER_FOLDERS, DriverOffers, NvidiaStack
 from accel_doctor_checks.device_fixes import reboot
 from accel_doctor_checks.device_rules import COMPAT_LIBRARY, STUB_LIBRARY, VERSION_MISMATCH
@@ -14,12 +14,6 @@ from accel_doctor_checks.nvidia.evidence import answers, unless_cuda_answered
 
 _STUB, _MISMATCH, _COMPAT_UNSUPPORTED = 34, 803, 804
 _NVML_MISMATCH = 18
-_SYSTEM_FOLDERS = (
-    "/usr/lib",
-    "/usr/lib64",
-    "/usr/lib/x86_64-linux-gnu",
-    "/usr/lib/aarch64-linux-gnu",
-)
 
 
 def stub_loads(stack: NvidiaStack) -> bool:
@@ -97,7 +91,7 @@ def mismatch(
     # If CUDA works, the module is current and this copy of NVML is the stray one. A copy that a
     # variable offers may be stray too, and taking it off costs nothing to try.
     if library in offers.entry_of or stack.cuda_init == 0:
-        is_the_driver = offers.entry_of.get(library or "") in (*DRIVER_FOLDERS, *_SYSTEM_FOLDERS)
+        is_the_driver = offers.entry_of.get(library or "") in (*DRIVER_FOLDERS, *SYSTEM_FOLDERS)
         position = 1 if is_the_driver and stack.cuda_init != 0 else 0
         fixes.insert(position, _get_it_off_the_path([library], host, environment, offers))
     if host.container:

@@ -14,6 +14,7 @@ from accel_doctor_checks.python_setup import Setup
 from accel_doctor_checks.pytorch.choice import best_build, same_build
 from accel_doctor_checks.pytorch.installer import (
     build_steps,
+    decided_elsewhere,
     fitting_torch_fixes,
     venv_instead,
 )
@@ -43,8 +44,7 @@ def install_torch(name: str, setup: Setup, stack: NvidiaStack | None) -> Iterato
         )
         yield Section([*machine, problem, "  accel-doctor run"])
         return
-    elif setup.host.scheduler or (setup.torch and setup.torch.cuda):
-        advice = fitting_torch_fixes(setup)[0]
+    elif advice := decided_elsewhere(setup):
         lines = [f"No GPU is here, so {advice.description}:", *_command(setup, *advice.steps)]
         yield Section([*machine, *lines])
         return

@@ -61,7 +61,7 @@ def build_steps(
 
 def fitting_torch_fixes(setup: Setup) -> list[Fix]:
     """How to get a torch that works on this machine. Empty when no published build does."""
-    if elsewhere := _decided_elsewhere(setup):
+    if elsewhere := decided_elsewhere(setup):
         return [elsewhere]
     if setup.other_vendor and setup.other_vendor.own_torch:
         return [Fix(f"install {setup.other_vendor.own_torch}", risk="changes-packages")]
@@ -81,7 +81,7 @@ def fitting_torch_fixes(setup: Setup) -> list[Fix]:
     return []
 
 
-def _decided_elsewhere(setup: Setup) -> Fix | None:
+def decided_elsewhere(setup: Setup) -> Fix | None:
     """With no GPU to ask, the CPU build would be the wrong advice on these machines."""
     if setup.platform or setup.other_vendor or setup.host.jetson:
         return None
