@@ -86,12 +86,12 @@ def sign_of_life(sharers: Sharers) -> str | None:
 
 def _is_no_orphan(root: Process) -> str | None:
     if has_own_context(root):
-        return "has a context of its own"
+        return "has a CUDA context of its own"
     if not root.forked:
         return "is a program in its own right"
     if root.context:
         if root.context.state != "dead":
-            return "has the context of a job that may be alive"
+            return "has the CUDA context of a job that may be alive"
         return "left its job's process group, as a daemon does" if root.context.left else None
     if root.parent_is_origin is None:
         return "has an unknown origin"
@@ -102,7 +102,7 @@ def _is_active(member: Process) -> str | None:
     if member.service:
         return "is a service"
     if has_own_context(member):
-        return "has a context of its own"
+        return "has a CUDA context of its own"
     if member.listens is not False and member.serves is not False:
         return f"{'listens' if member.listens else 'may listen'} on a socket"
     return None if member.idle else "is not idle"

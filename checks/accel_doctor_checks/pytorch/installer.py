@@ -90,7 +90,7 @@ def decided_elsewhere(setup: Setup) -> Fix | None:
         return Fix("once the driver answers, ask which build fits it", [ask])
     if setup.host.scheduler or (setup.torch and setup.torch.cuda):
         step = ["srun", "--gres=gpu:1", *ask] if setup.host.scheduler == "Slurm" else ask
-        return Fix("ask on a node that has the GPUs which build fits them", [step])
+        return Fix("run this on a GPU node, to learn the right build", [step])
     return None
 
 
