@@ -215,6 +215,14 @@ def server_whose_master_died():
 
 
 @shape(1)
+def unix_server_whose_master_died():
+    start_cuda()
+    server = socket.socket(socket.AF_UNIX)
+    server.bind(f"\0scene-{os.urandom(8).hex()}"), server.listen()
+    fork(lambda: (ready(), server.accept())), die()
+
+
+@shape(1)
 def selecting_server_whose_master_died():
     start_cuda()
     server = listen()
