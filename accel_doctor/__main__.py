@@ -33,11 +33,18 @@ def _guard_imports() -> None:
 def main() -> None:
     _guard_imports()
     gc.set_threshold(200_000)  # start-up makes no garbage worth the collector's time
-    from accel_doctor.cli.app import invoke
+    from accel_doctor.cli.interrupts import signal_behind, unwind_on_signals
 
-    status = invoke(sys.argv[1:])
-    # No teardown: a probe's thread may still be stuck in a system call.
-    os._exit(status)
+    try:
+        unwind_on_signals()
+        from accel_doctor.cli.app import invoke
+
+        # No teardown: a probe's thread may still be stuck in a system call.
+        os._exit(invoke(sys.argv[1:]))
+    except BaseException as error:
+        if number := signal_behind(error):
+            os._exit(128 + number)
+        raise
 
 
 if __name__ == "__main__":

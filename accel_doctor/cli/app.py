@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import io
 import os
-import signal
 import sys
 from contextlib import suppress
 from importlib import import_module
@@ -62,13 +61,8 @@ def invoke(arguments: list[str]) -> int:
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    for name in "SIGTERM", "SIGHUP":  # unwind as for Ctrl-C, so that the children are ended
-        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) is signal.SIG_DFL:
-            signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))
     try:
         status = _dispatch(*arguments)
-    except KeyboardInterrupt:
-        status = 130
     except BrokenPipeError:  # `--help | head` has seen enough
         status = 0
     except SystemExit as leaving:
@@ -77,7 +71,8 @@ def invoke(arguments: list[str]) -> int:
         first, *rest = [printable(str(error)), *map(printable, error.advice)]
         print(f"accel-doctor: {first}", *rest, sep="\n", file=sys.stderr)
         status = 2
-    for stream in sys.stdout, sys.stderr:
-        with suppress(OSError, AttributeError):
-            stream.flush()
+    finally:
+        for stream in sys.stdout, sys.stderr:
+            with suppress(OSError, AttributeError):
+                stream.flush()
     return status

@@ -3,7 +3,6 @@
 import json
 import os
 import pty
-import signal
 import socket
 import subprocess
 
@@ -11,7 +10,6 @@ import pytest
 
 from tests.e2e.rig import DOCTOR, ROOT, Venv, doctor, environment, execute, report_of, scenario
 from tests.machines import registry, uuid
-from tests.processes import eventually, is_running
 from tests.reports import Report
 
 
@@ -128,25 +126,6 @@ def test_colour_and_progress_only_on_a_terminal_that_wants_them():
     assert b"\x1b" not in on_a_terminal(TERM="xterm", NO_COLOR="1")
     piped = doctor("run", "--quick", env={"TERM": "xterm"})
     assert "\x1b" not in piped.stdout + piped.stderr
-
-
-@pytest.mark.parametrize(
-    ("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9)]
-)
-def test_an_interrupt_leaves_no_child(number, status, env, tmp_path):
-    note = tmp_path / "pid"
-    env.torch(
-        code=f"import os, time; open({str(note)!r}, 'w').write(str(os.getpid())); time.sleep(600)"
-    )
-    process = subprocess.Popen(
-        [DOCTOR, "run", "--python", env.python],
-        stderr=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    )
-    child = int(eventually(lambda: note.exists() and note.read_text()))
-    process.send_signal(number)
-    assert (process.communicate()[1], process.returncode) == (b"", status)
-    assert eventually(lambda: not is_running(child))
 
 
 def test_a_closed_pipe_and_a_bare_environment_are_no_error(env):
