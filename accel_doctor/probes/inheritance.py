@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import signal
 from collections.abc import Mapping
 from functools import cached_property
@@ -16,13 +15,10 @@ from accel_doctor.probes.files import link_target
 from accel_doctor.probes.loaders.workers import is_multiprocessing_child
 from accel_doctor.probes.process_records import record
 from accel_doctor.probes.sockets import CudaSocket, SocketTables
+from accel_doctor.probes.waits import may_wait_for_callers
 
 _SYS_KCMP = {"x86_64": 312, "aarch64": 272, "ppc64le": 354}
 _KCMP_FILE = 0
-# A thread that sleeps in one of these is not waiting for a caller.
-_NOT_ON_A_SOCKET = rb"nanosleep|futex|pipe_(read|write|wait)|pause|sigsuspend|^do_wait"
-# A worker also polls its queues, and accepts the trainer's calls for its batches.
-_ON_A_QUEUE = rb"do_(sys_)?poll|poll_schedule|skb_wait_for_more|unix_(accept|stream)"
 
 
 def examine_unlisted(records: dict[int, Json], listed: set[int]) -> None:
@@ -45,14 +41,16 @@ def examine_unlisted(records: dict[int, Json], listed: set[int]) -> None:
     for pid in sorted(family):
         if not (entry := records.get(pid) or record(everyone[pid])):
             continue
-        is_worker = entry["name"] == TORCH_WORKER or is_multiprocessing_child(pid)
-        listeners = tables.of(pid, is_worker)
-        listens = listeners.for_peers if listeners else None
+        is_loader_worker = entry["name"] == TORCH_WORKER
+        listeners = tables.of(pid, is_loader_worker or is_multiprocessing_child(pid))
+        listens = serves = listeners.for_peers if listeners else None
+        if listeners and listens:
+            serves = may_wait_for_callers(pid, is_loader_worker, listeners.queues)
         records[pid] = {
             **entry,
             "idle": pid in idle,
             "listens": listens,
-            "serves": listens and _may_wait_for_callers(pid, is_worker),
+            "serves": serves,
             "has_driver_threads": procfs.has_driver_threads(pid),
             "has_forked": origins.has_forked(pid),
         }
@@ -62,15 +60,6 @@ def _is_adopted(entry: Json) -> bool:
     if entry["context"]:
         return bool(entry["forked"] and entry["context"]["state"] == "dead")
     return entry["parent_is_origin"] is False
-
-
-def _may_wait_for_callers(pid: int, is_worker: bool) -> bool:
-    """The forks of a distributed rank inherit its listeners, but no thread that attends them."""
-    harmless = _NOT_ON_A_SOCKET + (b"|" + _ON_A_QUEUE if is_worker else b"")
-    return not all(
-        re.search(harmless, procfs.waits_in(thread)) or procfs.selects_nothing(thread)
-        for thread in procfs.threads(pid)
-    )
 
 
 class _Origins:

@@ -29,42 +29,58 @@ class CudaSocket(NamedTuple):
 class Listeners(NamedTuple):
     cuda: list[CudaSocket]
     for_peers: bool  # it has one that another program could call
+    queues: frozenset[int]  # a worker's descriptors for its own job: pipes, pairs and batches
+
+
+class _Network(NamedTuple):
+    listening: dict[int, bytes]  # each listener's row, by its inode
+    unnamed: set[int]  # Unix sockets with no address. One that was accepted has its listener's.
 
 
 class SocketTables:
     """Reads the tables of each network namespace once."""
 
     def __init__(self) -> None:
-        self._rows: dict[str, dict[int, bytes] | None] = {}
+        self._networks: dict[str, _Network | None] = {}
 
     def of(self, pid: int, is_worker: bool = False) -> Listeners | None:
         """None when that cannot be read."""
         try:
-            targets = procfs.descriptors(pid).values()
+            targets = procfs.descriptors(pid)
         except OSError:
             return None
-        inodes = {int(target[8:-1]) for target in targets if target.startswith("socket:[")}
-        rows = self._listening(pid) if inodes else {}
-        if rows is None:
+        sockets = {n: int(to[8:-1]) for n, to in targets.items() if to.startswith("socket:[")}
+        network = self._network(pid) if sockets else _Network({}, set())
+        if network is None:
             return None
-        cuda, for_peers = [], False
-        for inode in sorted(inodes & rows.keys()):
-            if named := re.search(_CUDA, rows[inode]):
+        cuda, for_peers, for_batches = [], False, set()
+        for inode in sorted(network.listening.keys() & sockets.values()):
+            if named := re.search(_CUDA, network.listening[inode]):
                 cuda.append(CudaSocket(inode, int(named[1]), int(named[2])))
-            elif not (is_worker and re.search(_BATCHES, rows[inode])):
+            elif is_worker and re.search(_BATCHES, network.listening[inode]):
+                for_batches.add(inode)
+            else:
                 for_peers = True
-        return Listeners(cuda, for_peers)
+        queues = [n for n, to in targets.items() if to.startswith("pipe:")]
+        queues += [n for n, at in sockets.items() if at in for_batches or at in network.unnamed]
+        return Listeners(cuda, for_peers, frozenset(queues if is_worker else ()))
 
-    def _listening(self, pid: int) -> dict[int, bytes] | None:
-        network = link_target(f"/proc/{pid}/ns/net") or str(pid)
-        if self._rows.get(network) is None:
-            tables = {name: procfs.read_or_empty(pid, f"net/{name}") for name in _TABLES}
-            rows = {
-                int(fields[column]): row
-                for name, (state, column) in _TABLES.items()
-                for row in tables[name].splitlines()
-                if len(fields := row.split()) > column
-                if fields[3] == state and fields[column].isdigit()
-            }
-            self._rows[network] = rows if tables["unix"] else None
-        return self._rows[network]
+    def _network(self, pid: int) -> _Network | None:
+        namespace = link_target(f"/proc/{pid}/ns/net") or str(pid)
+        if self._networks.get(namespace) is None:
+            self._networks[namespace] = _read_network(pid)
+        return self._networks[namespace]
+
+
+def _read_network(pid: int) -> _Network | None:
+    tables = {name: procfs.read_or_empty(pid, f"net/{name}") for name in _TABLES}
+    network = _Network({}, set())
+    for name, (state, column) in _TABLES.items():
+        for row in tables[name].splitlines():
+            if len(fields := row.split()) <= column or not fields[column].isdigit():
+                continue
+            if fields[3] == state:
+                network.listening[int(fields[column])] = row
+            elif name == "unix" and len(fields) == column + 1:
+                network.unnamed.add(int(fields[column]))
+    return network if tables["unix"] else None

@@ -12,8 +12,10 @@ import os
 import select
 import signal
 import socket
+import socketserver
 import sys
 import time
+from multiprocessing import connection, resource_sharer
 
 KEPT = []
 SHAPES = {}
@@ -46,6 +48,12 @@ def listen():
     return KEPT[-1]
 
 
+def listen_on_a_name():
+    KEPT.append(server := socket.socket(socket.AF_UNIX))
+    server.bind(f"\0scene-{os.urandom(8).hex()}"), server.listen()
+    return server
+
+
 def rename(name):
     ctypes.CDLL(None).prctl(15, name, 0, 0, 0)
 
@@ -70,6 +78,11 @@ def fork(work=idle, count=1):
 
 def detach(work=idle, count=1):
     os.waitpid(fork(lambda: fork(work, count)), 0)
+
+
+def in_a_pool(work):
+    """As a child of multiprocessing, which is what a loader's worker is too."""
+    multiprocessing.get_context("fork").Process(target=lambda: (ready(), work())).start()
 
 
 def die():
@@ -107,10 +120,21 @@ def killed_rank_asleep_as_in_python_3_10():
 @shape(1)
 def killed_rank_with_a_polling_worker():
     start_cuda(), listen()
-    context = multiprocessing.get_context("fork")
-    queue = context.Queue()
-    context.Process(target=lambda: (ready(), queue.get(timeout=600))).start()
-    die()
+    queue = multiprocessing.get_context("fork").Queue()
+    in_a_pool(lambda: queue.get(timeout=600)), die()
+
+
+@shape(2)
+def killed_rank_with_workers_on_pipes():
+    start_cuda(), listen()
+    first, second = multiprocessing.Pipe()
+    in_a_pool(first.recv), in_a_pool(lambda: second.poll(600)), die()
+
+
+@shape(1)
+def killed_rank_with_a_worker_that_offers_a_batch():
+    start_cuda(), listen()
+    in_a_pool(lambda: (resource_sharer.DupFd(0), time.sleep(600))), die()
 
 
 @shape(1)
@@ -217,8 +241,7 @@ def server_whose_master_died():
 @shape(1)
 def unix_server_whose_master_died():
     start_cuda()
-    server = socket.socket(socket.AF_UNIX)
-    server.bind(f"\0scene-{os.urandom(8).hex()}"), server.listen()
+    server = listen_on_a_name()
     fork(lambda: (ready(), server.accept())), die()
 
 
@@ -232,9 +255,43 @@ def selecting_server_whose_master_died():
 @shape(1)
 def pool_server_whose_master_died():
     start_cuda()
-    server = listen()
-    multiprocessing.get_context("fork").Process(target=lambda: (ready(), server.accept())).start()
-    die()
+    in_a_pool(listen().accept), die()
+
+
+@shape(1)
+def polling_pool_server_whose_master_died():
+    start_cuda()
+    server = socketserver.TCPServer(("127.0.0.1", 0), socketserver.BaseRequestHandler)
+    in_a_pool(lambda: server.serve_forever(600)), die()
+
+
+@shape(1)
+def pool_server_that_also_polls_a_queue():
+    start_cuda()
+    sources = [os.pipe()[0], listen()]
+    in_a_pool(lambda: connection.wait(sources)), die()
+
+
+@shape(1)
+def unix_pool_server_whose_master_died():
+    start_cuda()
+    in_a_pool(listen_on_a_name().accept), die()
+
+
+@shape(1)
+def unix_pool_server_with_a_quiet_caller():
+    start_cuda()
+    server, caller = listen_on_a_name(), socket.socket(socket.AF_UNIX)
+    caller.connect(server.getsockname())
+    in_a_pool(lambda: server.accept()[0].recv(1)), die()
+
+
+@shape(1)
+def udp_pool_server_whose_master_died():
+    start_cuda()
+    server = socket.socket(type=socket.SOCK_DGRAM)
+    server.bind(("127.0.0.1", 0))
+    in_a_pool(lambda: server.recv(1)), die()
 
 
 @shape(2)

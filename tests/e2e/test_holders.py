@@ -83,6 +83,13 @@ def test_the_workers_of_a_real_gloo_rank_are_a_leak():
     assert report(text).finding("memory.leaked")["pids"] == json.loads(scene)["gloo-rank"]
 
 
+def test_with_no_right_to_trace_only_a_named_worker_is_known_not_to_serve():
+    shapes = "gloo-rank killed-rank-with-a-polling-worker polling-pool-server-whose-master-died"
+    hide = "for call in /proc/*/task/*/syscall; do mount --bind /dev/null $call; done 2>/dev/null"
+    _, scene, text = shell(with_gap(), f"$SCENE {shapes}", f"{hide}; $DOCTOR ps --json")
+    assert report(text).finding("memory.leaked")["pids"] == json.loads(scene)["gloo-rank"]
+
+
 @pytest.mark.parametrize(
     "jobs",
     [

@@ -1,0 +1,57 @@
+"""Whether a process that has a listening socket is waiting for a caller.
+
+The forks of a distributed rank inherit its listeners, but no thread that attends them.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import struct
+
+from accel_doctor.probes import procfs
+
+# The kernel functions in which a thread sleeps. In these it is not waiting for a caller.
+_NOT_ON_A_SOCKET = rb"nanosleep|futex|pipe_(read|write|wait)|pause|sigsuspend|^do_wait"
+# A worker polls its queues and hands over its batches in these, and a server waits in them too.
+_IN_POLL = rb"do_(sys_)?poll|poll_schedule"
+_ON_ONE_SOCKET = rb"skb_wait_for_more|unix_(accept|stream)"
+
+_POLL_CALLS = {"x86_64": (7, 271), "aarch64": (73,), "ppc64le": (167, 281)}  # poll and ppoll
+_POLLFD = struct.Struct("ihh")
+_MOST_POLLED = 1024
+
+
+def may_wait_for_callers(pid: int, is_loader_worker: bool, queues: frozenset[int]) -> bool:
+    """`queues` are the descriptors on which it can wait without serving anyone."""
+
+    def is_harmless(thread: str) -> bool:
+        function = procfs.waits_in(thread)
+        if re.search(_NOT_ON_A_SOCKET, function) or procfs.selects_nothing(thread):
+            return True
+        in_poll = bool(re.search(_IN_POLL, function))
+        if not in_poll and not re.search(_ON_ONE_SOCKET, function):
+            return False
+        awaited = _awaited(thread, in_poll)
+        return is_loader_worker if awaited is None else awaited <= queues
+
+    return not all(map(is_harmless, procfs.threads(pid)))
+
+
+def _awaited(thread: str, in_poll: bool) -> set[int] | None:
+    """The descriptors in its system call. Only those who may trace the process can read them."""
+    try:
+        call = procfs.read(thread, "syscall").split()
+        number, first, second = (int(word, 0) for word in call[:3])
+        if not in_poll:
+            return {first}
+        if number not in _POLL_CALLS.get(os.uname().machine, ()) or second > _MOST_POLLED:
+            return None
+        # This reads poll's own array and nothing else, and does not stop the process.
+        with open(f"/proc/{thread}/mem", "rb", buffering=0) as memory:
+            array = os.pread(memory.fileno(), second * _POLLFD.size, first)
+    except (OSError, ValueError, OverflowError):  # a thread that has just woken shows "running"
+        return None
+    if len(array) != second * _POLLFD.size:
+        return None
+    return {descriptor for descriptor, _, _ in _POLLFD.iter_unpack(array)}
