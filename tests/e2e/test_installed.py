@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.e2e.rig import ROOT, Venv, execute, report_of
+from tests.e2e.rig import NO_GPU, ROOT, Venv, execute, report_of
 
 
 def pip_install(env, source):
@@ -43,10 +43,11 @@ def run(installed, *arguments, **options):
 
 
 def test_the_wheel_works_outside_the_checkout(installed, env):
-    report = report_of(run(installed, "run", "--json", "--python", env.python, "--only", "torch"))
-    assert "pip install torch==" in report.command("torch.missing")
     assert "schema_version" in run(installed, "schema").stdout
     assert not (installed.site / "checks").exists()
+    arguments = ("run", "--json", "--python", env.python, "--only", "torch")
+    report = report_of(run(installed, *arguments, on=NO_GPU))
+    assert "pip install torch==" in report.command("torch.missing")
 
 
 @pytest.mark.parametrize("variable", ["VIRTUAL_ENV", "CONDA_PREFIX", "PATH"])

@@ -5,13 +5,12 @@ import pty
 import shlex
 import shutil
 import struct
-import subprocess
 import sys
 
 import pytest
 import torch
 
-from tests.e2e.rig import DOCTOR, environment, execute, scenario
+from tests.e2e.rig import DOCTOR, NO_GPU, execute, scenario
 from tests.e2e.shell import AS_NOBODY, report, shell
 from tests.machines import DATA
 
@@ -71,6 +70,14 @@ def test_a_printed_command_works_whatever_its_path_holds(files):
     assert list(torch.load(shlex.split(command)[-1])) == ["w"]
 
 
+def test_a_login_node_is_not_told_to_install_the_cpu_build(env, tmp_path):
+    (tmp_path / "sbatch").touch(0o755)
+    # Set inside the simulated machine, which covers the schedulers that it finds as it starts.
+    argv = ["env", f"PATH={tmp_path}", DOCTOR, "run", "--json", "--python", env.python]
+    found = report(execute(argv, on=NO_GPU).stdout)
+    assert found.command("torch.missing").startswith("srun --gres=gpu:1 accel-doctor explain")
+
+
 def test_a_full_disk_costs_the_file_but_not_the_diagnosis(files):
     fill = "mount -t tmpfs -o size=4k none /mnt && head -c 4096 /dev/zero > /mnt/full"
     run = '"$DOCTOR" run --quick --python "$PYTHON" -o /mnt/report.json 2>&1; echo "status $?"'
@@ -97,7 +104,7 @@ def test_forty_columns_wrap_the_prose_and_keep_the_command_whole(env):
     ours, theirs = pty.openpty()
     fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, 40, 0, 0))
     argv = [DOCTOR, "run", "--only", "torch.missing", "--python", env.python]
-    subprocess.run(argv, stdout=theirs, env=environment(NO_COLOR="1"))
+    execute(argv, on=NO_GPU, env={"NO_COLOR": "1"}, capture_output=False, stdout=theirs)
     lines = os.read(ours, 65536).decode().splitlines()
     wide = [line for line in lines if len(line) > 40 and str(env.folder.parent) not in line]
     assert wide == []

@@ -151,6 +151,14 @@ def lay_out_kernel(s: Scenario) -> None:
             write(proc / "gpus" / gpu.bus_id / "information", facts)
 
 
+def hide_schedulers() -> None:
+    """The host may be a cluster's login node, which the scenario's machine is not."""
+    for folder in {*os.get_exec_path(), "/usr/local/bin", "/usr/bin"}:
+        for tool in "sbatch", "qsub", "bsub":
+            if os.path.isfile(path := Path(folder, tool)):
+                mount("/dev/null", path, MS_BIND)
+
+
 def install(s: Scenario, built: Path, root: Path) -> dict[str, str]:
     """Put the libraries in the loader's cache and the smi on PATH; return the environment."""
     env = os.environ | {"ACCEL_SIM_FILE": str(root / "scenario.txt")}
@@ -236,6 +244,7 @@ def run(s: Scenario, command: list[str], built: Path, root: Path) -> int:
     umask = os.umask(0o022)
     lay_out_dev(s, root / "dev")
     lay_out_kernel(s)
+    hide_schedulers()
     env = install(s, built, root)
     with ExitStack() as cleanup:
         held = {p.name: start_holder(s, p, root, cleanup) for p in s.processes if not p.foreign_pid}
