@@ -14,7 +14,7 @@ from accel_doctor.probes import procfs
 # The kernel functions in which a thread sleeps. In these it is not waiting for a caller.
 _NOT_ON_A_SOCKET = rb"nanosleep|futex|pipe_(read|write|wait)|pause|sigsuspend|^do_wait"
 # A worker polls its queues and hands over its batches in these, and a server waits in them too.
-_IN_POLL = rb"do_(sys_)?poll|poll_schedule"
+_IN_POLL = rb"do_(sys_)?poll|do_select|poll_schedule"
 _ON_ONE_SOCKET = rb"skb_wait_for_more|unix_(accept|stream)"
 
 _POLL_CALLS = {"x86_64": (7, 271), "aarch64": (73,), "ppc64le": (167, 281)}  # poll and ppoll
