@@ -45,6 +45,9 @@ class Samples(Dataset):
         if ARGS.does == "copy":
             sum(map(len, self.paths[self.read * 6000 : (self.read + 1) * 6000]))
         if ARGS.does == "fill-pipe":
+            # A worker whose batches were all read ahead would end by itself.
+            while self.read > 1 and not os.path.getsize(ARGS.ready):
+                time.sleep(0.05)
             return "x" * 200_000
         return numpy.ones(int(ARGS.batch_mib * 2**20), "uint8"), index
 
@@ -64,6 +67,8 @@ def train():
         for step, batch in enumerate(loader):
             if (epoch, step) == (0, max(ARGS.workers - 1, 0)):
                 announce()
+                if ARGS.does == "fill-pipe":
+                    time.sleep(600)
             if ARGS.does == "keep" and len(kept) < 100:
                 kept.append(batch[0])
                 continue
