@@ -7,7 +7,7 @@ import sys
 
 
 class Terminated(BaseException):
-    """It is no SystemExit, which the engine catches so that a plugin cannot end the run."""
+    """SIGTERM or SIGHUP arrived. A SystemExit would be caught by the guards around plugins."""
 
     def __init__(self, number: int) -> None:
         self.number = number

@@ -29,12 +29,13 @@ class CudaSocket(NamedTuple):
 class Listeners(NamedTuple):
     cuda: list[CudaSocket]
     for_peers: bool  # it has one that another program could call
-    queues: frozenset[int]  # a worker's descriptors for its own job: pipes, pairs and batches
+    # A worker's pipes, socket pairs and listener for batches: it serves nobody by waiting on them.
+    queues: frozenset[int] = frozenset()
 
 
 class _Network(NamedTuple):
     listening: dict[int, bytes]  # each listener's row, by its inode
-    unnamed: set[int]  # Unix sockets with no address. One that was accepted has its listener's.
+    unnamed: set[int]  # Unix sockets with no address; an accepted connection always has one
 
 
 class SocketTables:
@@ -49,7 +50,11 @@ class SocketTables:
             targets = procfs.descriptors(pid)
         except OSError:
             return None
-        sockets = {n: int(to[8:-1]) for n, to in targets.items() if to.startswith("socket:[")}
+        sockets = {
+            number: int(target[8:-1])
+            for number, target in targets.items()
+            if target.startswith("socket:[")
+        }
         network = self._network(pid) if sockets else _Network({}, set())
         if network is None:
             return None
@@ -61,9 +66,13 @@ class SocketTables:
                 for_batches.add(inode)
             else:
                 for_peers = True
-        queues = [n for n, to in targets.items() if to.startswith("pipe:")]
-        queues += [n for n, at in sockets.items() if at in for_batches or at in network.unnamed]
-        return Listeners(cuda, for_peers, frozenset(queues if is_worker else ()))
+        if not is_worker:
+            return Listeners(cuda, for_peers)
+        queues = [number for number, target in targets.items() if target.startswith("pipe:")]
+        for number, inode in sockets.items():
+            if inode in for_batches or inode in network.unnamed:
+                queues.append(number)
+        return Listeners(cuda, for_peers, frozenset(queues))
 
     def _network(self, pid: int) -> _Network | None:
         namespace = link_target(f"/proc/{pid}/ns/net") or str(pid)

@@ -14,7 +14,7 @@ from accel_doctor.probes import procfs
 # The kernel functions in which a thread sleeps. In these it is not waiting for a caller.
 _NOT_ON_A_SOCKET = rb"nanosleep|futex|pipe_(read|write|wait)|pause|sigsuspend|^do_wait"
 # A worker polls its queues and hands over its batches in these, and a server waits in them too.
-_IN_POLL = rb"do_(sys_)?poll|do_select|poll_schedule"
+_ON_SEVERAL = rb"do_(sys_)?poll|do_select|poll_schedule"
 _ON_ONE_SOCKET = rb"skb_wait_for_more|unix_(accept|stream)"
 
 _POLL_CALLS = {"x86_64": (7, 271), "aarch64": (73,), "ppc64le": (167, 281)}  # poll and ppoll
@@ -29,21 +29,24 @@ def may_wait_for_callers(pid: int, is_loader_worker: bool, queues: frozenset[int
         function = procfs.waits_in(thread)
         if re.search(_NOT_ON_A_SOCKET, function) or procfs.selects_nothing(thread):
             return True
-        in_poll = bool(re.search(_IN_POLL, function))
-        if not in_poll and not re.search(_ON_ONE_SOCKET, function):
+        on_several = bool(re.search(_ON_SEVERAL, function))
+        if not on_several and not re.search(_ON_ONE_SOCKET, function):
             return False
-        awaited = _awaited(thread, in_poll)
+        awaited = _awaited(thread, on_several)
         return is_loader_worker if awaited is None else awaited <= queues
 
     return not all(map(is_harmless, procfs.threads(pid)))
 
 
-def _awaited(thread: str, in_poll: bool) -> set[int] | None:
-    """The descriptors in its system call. Only those who may trace the process can read them."""
+def _awaited(thread: str, on_several: bool) -> set[int] | None:
+    """The descriptors that a thread waits on, or None when they are unknown.
+
+    They are unknown without the right to trace the process, and in select, whose sets are not read.
+    """
     try:
         call = procfs.read(thread, "syscall").split()
         number, first, second = (int(word, 0) for word in call[:3])
-        if not in_poll:
+        if not on_several:
             return {first}
         if number not in _POLL_CALLS.get(os.uname().machine, ()) or second > _MOST_POLLED:
             return None
