@@ -8,6 +8,7 @@ import sys
 from contextlib import suppress
 
 from accel_doctor.api import Context, Json, Outcome, probe
+from accel_doctor.knowledge.variables import is_known
 from accel_doctor.probes.files import (
     lines_with,
     link_target,
@@ -17,22 +18,6 @@ from accel_doctor.probes.files import (
     read_text,
 )
 
-# Only these reach a report. Any other variable may hold a secret.
-ALLOWED_VARIABLES = frozenset(
-    """
-    CUDA_VISIBLE_DEVICES CUDA_DEVICE_ORDER CUDA_HOME CUDA_PATH CUDA_LAUNCH_BLOCKING
-    CUDA_MODULE_LOADING CUDA_MPS_PIPE_DIRECTORY NVIDIA_VISIBLE_DEVICES NVIDIA_DRIVER_CAPABILITIES
-    HIP_VISIBLE_DEVICES ROCR_VISIBLE_DEVICES ZE_AFFINITY_MASK ONEAPI_DEVICE_SELECTOR
-    ZE_FLAT_DEVICE_HIERARCHY ASCEND_RT_VISIBLE_DEVICES ASCEND_VISIBLE_DEVICES
-    XPU_VISIBLE_DEVICES CXPU_VISIBLE_DEVICES FLAGS_selected_xpus
-    LD_LIBRARY_PATH LD_PRELOAD PYTHONPATH PYTHONHOME VIRTUAL_ENV CONDA_PREFIX CONDA_EXE MAMBA_EXE
-    PYTORCH_CUDA_ALLOC_CONF PYTORCH_ALLOC_CONF PYTORCH_NVML_BASED_CUDA_CHECK
-    PYTORCH_SKIP_CUDNN_COMPATIBILITY_CHECK TORCH_CUDA_ARCH_LIST
-    TF_FORCE_GPU_ALLOW_GROWTH XLA_PYTHON_CLIENT_PREALLOCATE XLA_PYTHON_CLIENT_MEM_FRACTION
-    XLA_PYTHON_CLIENT_ALLOCATOR JAX_PLATFORMS HSA_OVERRIDE_GFX_VERSION PYTORCH_ENABLE_MPS_FALLBACK
-    SLURM_JOB_ID SLURM_JOB_GPUS SLURM_STEP_GPUS
-    """.split()  # noqa: SIM905
-)
 _CONTAINER_FILES = {
     "/.singularity.d": "apptainer",
     "/run/.containerenv": "podman",
@@ -54,7 +39,7 @@ def request(context: Context) -> Json:
 @probe("environment")
 def environment(context: Context) -> Json:
     env = context.target.env
-    variables = {name: env[name] for name in sorted(ALLOWED_VARIABLES) if name in env}
+    variables = {name: env[name] for name in sorted(env) if is_known(name)}
     return {"variables": variables, "pid": context.target.pid}
 
 

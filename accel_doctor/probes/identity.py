@@ -9,16 +9,11 @@ from contextlib import suppress
 
 from accel_doctor.engine.target import Target
 from accel_doctor.facts.host import Identity
+from accel_doctor.knowledge.variables import HOST_VARIABLE_NAME
 from accel_doctor.probes.files import read_text
 
 _USER_VARIABLES = ("USER", "LOGNAME", "USERNAME", "SUDO_USER", "SLURM_JOB_USER")
-_HOST_VARIABLES = (
-    "HOSTNAME",
-    "COMPUTERNAME",
-    "SLURMD_NODENAME",
-    "SLURM_SUBMIT_HOST",
-    "MASTER_ADDR",
-)
+_HOST_VARIABLES = ("HOSTNAME", "COMPUTERNAME", "SLURMD_NODENAME", "SLURM_SUBMIT_HOST")
 _SECRET_NAME = r"(?i)token|secret|passw|credential|(?:^|_)(?:api)?key(?:$|_)|(?:^|_)(?:auth|pass)$"
 _FIRST_PERSONAL_UID = 1000
 
@@ -32,6 +27,9 @@ def identity(target: Target) -> Identity:
     homes = [value.rstrip("/\\") for name, value in variables if name in ("HOME", "USERPROFILE")]
     users = [value for name, value in variables if name in _USER_VARIABLES]
     hosts = [host_name(), *(value for name, value in variables if name in _HOST_VARIABLES)]
+    for name, value in variables:
+        if re.fullmatch(HOST_VARIABLE_NAME, name):
+            hosts.append(value.partition(":")[0] if value.count(":") == 1 else value)
     for name, home in _accounts(target):
         users.append(name)
         homes.append(home)

@@ -14,9 +14,8 @@ from accel_doctor.facts.loaders import Room
 from accel_doctor.facts.nvidia import Toolkits
 from accel_doctor.facts.python import Interpreter, Packages
 from accel_doctor.facts.torch import TorchBuild
+from accel_doctor.knowledge.variables import is_per_job
 from accel_doctor.knowledge.versions import show
-
-_OF_ONE_JOB = ("SLURM_JOB_ID", "SLURM_JOB_GPUS", "SLURM_STEP_GPUS")
 
 
 def essentials(report: Json, registry: Registry) -> Json:
@@ -62,7 +61,7 @@ def _software(resolver: Resolver) -> Json:
         facts["nvcc"] = next((show(t.version) for t in toolkits.found if t.has_nvcc), None)
     if environment := first(Environment):
         for name, value in environment.variables.items():
-            if name not in _OF_ONE_JOB:
+            if not is_per_job(name):
                 facts[name] = re.sub(r"\b(GPU|MIG)-[^,]+", r"\1-<id>", str(value))
     if host := first(Host):
         facts["system"] = " ".join([host.system, *host.distributions[:1], host.machine])

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from accel_doctor.facts.host import Identity
+from accel_doctor.knowledge.variables import HOST_VARIABLE_NAME
 
 _PART = r"""[^\\/\s'":;,()<>…]"""
 # A Windows name may have blanks, and is then known by the backslash after it.
@@ -36,6 +37,7 @@ HOSTS = (
     rf"\b(?:STEP|JOB) [\d.\w]{{1,30}} ON {_HOST}",
     rf"(?i)(?<![\w-])host(?:name)?[ \t]{{0,20}}[:=][ \t]{{0,20}}['\"]?{_HOST}",  # torchrun
     rf"(?i)(?:master[_-]addr|rdzv[_-]endpoint|nodename|nodelist)['\"]?(?:[ =]|: )['\"]?{_HOST}",
+    rf"""\b{HOST_VARIABLE_NAME}['"]?\]? ?[=:] ?['"]?{_HOST}""",
     rf"\b(?:Linux|Darwin) {_HOST} \d+\.\d+\.\d+",  # uname -a
     rf"\b[A-Z][a-z]{{2}} [ \d]?\d \d\d:\d\d:\d\d {_HOST} [\w.-]{{1,40}}(?:\[\d+\])?:",  # syslog
     rf"\bconnect(?:ed|ing)? to [(\[]?{_HOST}(?:\]?:|, )\d{{2,5}}\b",  # c10d and gloo

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from accel_doctor.engine.signs import Sign
 from accel_doctor.facts.tickets import Ticket
+from accel_doctor.knowledge.variables import KNOWN_NAME, SECRET_WORDS, is_known
 
 COLOUR_CODES = r"[\x1b␛\ufffd]\[[0-9;?]{0,30}[A-Za-z]|\x1b\][^\x07\n]{0,200}\x07|\[[0-9;]{1,12}m"
 _LOOKALIKES = {
@@ -45,11 +46,15 @@ _RELEVANT = re.compile(
     r"[gm]i?b\b|\dg/|worker|loader|fork|process|memory|shm|kill|ctrl|crash|interrupt|shut|stop|"
     r"jetson|jetpack|tegra|\borin\b|aarch64|secureboot|powershell|\$env:|debian|podman|apptainer|singularity|"
     r"docker|container|kube|slurm|wsl|windows|linux|ubuntu|centos|mac|[a-z]:\\|@[0-9a-f]{12}|"
+    rf"""\b(?i:{KNOWN_NAME})(?:=|['"]\]? ?[=:])|"""
     r"显卡|驱动|内存|显存|容器|[块张]卡|页面文件|中断|"
     r"^\W*(?:true|false|none|\d[\w.+]*)\W*$|\d\.\d+\+|"  # what a prompt answered
     r"[|{}]|[+=]-?-?[-=]{3}|/dev/|\d{4}:\w\w:\w\w\.\d|\d%|(?:total|used|number|usage|mem) ?:"
 )
-_OUR_VARIABLES = r"CUDA|NVIDIA|VISIBLE|TORCH|LD_|XLA_|TF_|PATH|ZE_|RANK|WORLD_SIZE|SLURM_JOB_ID"
+_OUR_VARIABLES = rf"^{KNOWN_NAME}$"
+_ASSIGNMENT = r"""\b([A-Z][A-Z0-9_]{2,60})=("[^"\n]*"|'[^'\n]*'|\S+)"""
+# What follows the first "=" in a comparison, or in a requirement of pip or of conda.
+_COMPARED_VALUE = r"=.*|\d{1,4}(?:\.(?:\d{1,4}|\*)){1,2}(?:(?:[+=,]|a\d|b\d|rc|\.post|\.dev).*)?\W*"
 
 
 def cleaned(text: str) -> str:
@@ -78,6 +83,20 @@ def _pieces(line: str) -> Iterator[str]:
                 end = part.rfind(" ", start, end) + 1 or end
             yield part[start:end].strip()
             start = end
+
+
+def without_unknown_variables(text: str) -> str:
+    """Drops the value of each variable that is not in our table. `MMCV==2.2.0` is no variable."""
+
+    def replaced(match: re.Match[str]) -> str:
+        name, value = match.groups()
+        if is_known(name):
+            return match[0]
+        if re.fullmatch(_COMPARED_VALUE, value) and not re.search(SECRET_WORDS, name):
+            return match[0]
+        return f"{name}=<dropped>"
+
+    return re.sub(_ASSIGNMENT, replaced, text)
 
 
 def relevant(text: str, signs: list[Sign]) -> str:

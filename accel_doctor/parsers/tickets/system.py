@@ -8,19 +8,18 @@ from accel_doctor.api import Json, parser, sign
 from accel_doctor.facts.host import Environment, Host
 from accel_doctor.facts.nvidia import KernelLog
 from accel_doctor.facts.tickets import Ticket
+from accel_doctor.knowledge.variables import KNOWN_NAME
 from accel_doctor.parsers import kernel_log
 
 VARIABLES = sign("VISIBLE_DEVICES", "LD_LIBRARY_PATH", "CUDA_HOME", "NVRM: Xid")
-_NAMES = (
-    r"(?:CUDA|HIP|ROCR|XPU|ASCEND_RT|NVIDIA)_VISIBLE_DEVICES|CUDA_(?:DEVICE_ORDER|HOME|PATH)|"
-    r"NVIDIA_DRIVER_CAPABILITIES|ZE_AFFINITY_MASK|LD_LIBRARY_PATH|LD_PRELOAD|SLURM_JOB_ID|"
-    r"PYTORCH_(?:CUDA_)?ALLOC_CONF"
-)
+# Error messages suggest settings, as in "consider passing CUDA_LAUNCH_BLOCKING=1".
+_NOT_ADVICE = r"(?<!consider passing )(?<!try setting )(?<!\(run with )"
 _ASSIGNMENT = (
-    rf"""(?P<cmd>\b(?i:set) )?\b(?P<name>{_NAMES})(?:['"]\] ?[=:] ?|['"]?: ?| = |=)"""
+    rf"""(?P<cmd>\b(?i:set) )?\b{_NOT_ADVICE}(?P<name>{KNOWN_NAME})"""
+    r"""(?:['"]\] ?[=:] ?|['"]?: ?| = |=)(?!=)"""
     r"""(?P<value>"[^"\n]*"|'[^'\n]*'|[^\s"'`]*(?:(?<=[\d,，]) \d\b,?)*)"""
 )
-_ECHO = rf"echo \"?[$%]\{{?({_NAMES})\W*\n([^\s$]+)$"
+_ECHO = rf"echo \"?[$%]\{{?({KNOWN_NAME})\W*\n([^\s$]+)$"
 _WINDOWS = (
     r"\b[A-Za-z]:\\|\bWinError\b|\.dll\b|\bWDDM\b|MSC v\.|win_amd64|(?i:\bwindows|\bwin1[01])"
 )
@@ -49,6 +48,8 @@ def variables_in(ticket: Ticket) -> dict[str, list[str]]:
         unknown = value == "None" or (in_python and not quoted)
         if not unknown and not ("VISIBLE" in match["name"] and re.search(r"\$(?!0)|[%{<]", value)):
             found.setdefault(match["name"], []).append(value)
+            # A shared report ends a value at its first comma, and keeps it if that part was used.
+            ticket.use(match.group().partition(",")[0])
     for match in ticket.matches(_ECHO, re.M):
         found.setdefault(match[1], []).append(match[2])
     return found
