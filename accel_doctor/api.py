@@ -1,6 +1,7 @@
 """The public API for plugins. The built-in checks use this, `facts` and `knowledge` alone."""
 
 from accel_doctor.engine.charts import chart
+from accel_doctor.engine.children import child_failure, child_script
 from accel_doctor.engine.context import Context, Request
 from accel_doctor.engine.diagnosis import Diagnosis
 from accel_doctor.engine.model import (
@@ -15,11 +16,23 @@ from accel_doctor.engine.model import (
     Step,
     Verdicts,
 )
-from accel_doctor.engine.parts import check, parser, probe, topic, view
+from accel_doctor.engine.parts import (
+    REPORTING_COMMANDS,
+    check,
+    parser,
+    probe,
+    ticket_check,
+    topic,
+    view,
+)
 from accel_doctor.engine.shell import command_line, shown_commands
-from accel_doctor.engine.signs import Sign, sign
+from accel_doctor.engine.signs import Sign, pattern, sign
+from accel_doctor.installing import conda_command, install, swap, uninstall, uv_command
+from accel_doctor.vendors import other_vendors
+from accel_doctor.vendors.tables import mib
 
 __all__ = [
+    "REPORTING_COMMANDS",
     "Context",
     "Diagnosis",
     "Finding",
@@ -36,11 +49,22 @@ __all__ = [
     "Verdicts",
     "chart",
     "check",
+    "child_failure",
+    "child_script",
     "command_line",
+    "conda_command",
+    "install",
+    "mib",
+    "other_vendors",
     "parser",
+    "pattern",
     "probe",
     "shown_commands",
     "sign",
+    "swap",
+    "ticket_check",
     "topic",
+    "uninstall",
+    "uv_command",
     "view",
 ]

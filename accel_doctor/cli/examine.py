@@ -16,15 +16,18 @@ from accel_doctor.engine.registry import Registry
 from accel_doctor.engine.runner import Runner
 from accel_doctor.engine.target import Target, looks_like_python
 
-_BUILT_IN = ("accel_doctor.probes", "accel_doctor.parsers", "accel_doctor_checks")
-
 
 def load_registry(command: str | None = None) -> Registry:
     """Every part, or only the modules that one command uses."""
     plugins = find_plugins()
-    registry = Registry(None if plugins else command)  # a plugin may ask for any fact
-    for module in _BUILT_IN:
-        registry.add_module(module)
+    command = None if plugins else command  # a plugin may ask for any fact
+    registry = Registry(command)
+    if command in (None, "triage"):  # first, so that pasted text outranks a report beside it
+        registry.add_folder("accel_doctor.parsers.tickets")
+    if command != "triage":
+        registry.add_folder("accel_doctor.probes")
+    registry.add_folder("accel_doctor.parsers")
+    registry.add_module("accel_doctor_checks")
     load_plugins(registry, plugins)
     return registry
 
@@ -40,8 +43,8 @@ def collect(
     context, display = Context(request, target, runner, Progress()), Display()
 
     def show(pending: list[str]) -> None:
-        told = [line for name in pending for line in context.progress.lines.get(name, ())]
-        display.show(told or [f"waiting for {', '.join(pending[:3])}".replace("_", " ")])
+        lines = [line for name in pending for line in context.progress.lines.get(name, ())]
+        display.show(lines or [f"waiting for {', '.join(pending[:3])}".replace("_", " ")])
 
     try:
         with redirect_stdout(sys.stderr):  # a plugin's print must not spoil the JSON

@@ -25,7 +25,7 @@ def judge(checks: Iterable[Check], resolver: Resolver) -> Diagnosis:
         verdicts = _call(check, resolver, (Finding, Outcome)) or [check.silence]
         findings += [verdict for verdict in verdicts if isinstance(verdict, Finding)]
         outcomes.setdefault(check.rule.id, []).extend(map(_as_outcome, verdicts))
-    findings = _joined(findings)
+    findings = _ordered(_joined(findings))
     firm = next((f for f in findings if f.severity != "info" and not f.tentative), None)
     for finding in [f for f in findings if f.rule.last_resort or f.tentative]:
         if cause := firm if finding.tentative else cause_of(finding, findings):
@@ -35,7 +35,7 @@ def judge(checks: Iterable[Check], resolver: Resolver) -> Diagnosis:
         id_: min(found, key=lambda outcome: _STATES.index(outcome.state))
         for id_, found in outcomes.items()
     }
-    return Diagnosis(_ranked(findings), worst)
+    return Diagnosis(_causes_first(findings), worst)
 
 
 def sections(part: View | Topic, resolver: Resolver, *leading: str) -> list[Section | Outcome]:
@@ -44,8 +44,12 @@ def sections(part: View | Topic, resolver: Resolver, *leading: str) -> list[Sect
 
 
 def cause_of(symptom: Finding, findings: Iterable[Finding]) -> Finding | None:
-    causes = (f for f in findings if f.severity != "info" and symptom.rule.id in f.rule.explains)
-    return next(causes, None)
+    for finding in findings:
+        rule = finding.rule
+        explains = symptom.rule.is_among(rule.explains) or rule.is_among(symptom.rule.symptom_of)
+        if explains and finding.severity != "info" and rule.id != symptom.rule.id:
+            return finding
+    return None
 
 
 def _call(
@@ -91,20 +95,38 @@ def _as_outcome(verdict: Finding | Outcome) -> Outcome:
 def _joined(findings: list[Finding]) -> list[Finding]:
     """An error message and the facts that prove it make one finding, which says what they say."""
     joined = list(findings)
-    for told in (finding for finding in findings if finding.reported):
-        if proof := next((f for f in joined if f.rule == told.rule and not f.reported), None):
+    for message in (finding for finding in findings if finding.reported):
+        if proof := next((f for f in joined if f.rule == message.rule and not f.reported), None):
             joined.remove(proof)
-            joined[joined.index(told)] = proof._replace(
-                severity=min(told.severity, proof.severity, key=_SEVERITIES.index),
-                evidence=tuple(dict.fromkeys(told.evidence[:1] + proof.evidence)),
+            joined[joined.index(message)] = proof._replace(
+                severity=min(message.severity, proof.severity, key=_SEVERITIES.index),
+                evidence=tuple(dict.fromkeys(message.evidence[:1] + proof.evidence)),
                 reported=True,
             )
     return joined
 
 
-def _ranked(findings: list[Finding]) -> list[Finding]:
-    """Worst first and otherwise in the checks' order, with each cause before its symptoms."""
-    waiting = sorted(findings, key=lambda finding: _SEVERITIES.index(finding.severity))
+def _ordered(findings: list[Finding]) -> list[Finding]:
+    """The worst first, then those that a log reports, then in the order of the checks."""
+    waiting = sorted(findings, key=_weight)
+    ordered: list[Finding] = []
+
+    def has_to_wait(finding: Finding) -> bool:
+        peers = (f for f in waiting if _weight(f) == _weight(finding) and f.rule != finding.rule)
+        return any(peer.rule.is_among(finding.rule.listed_after) for peer in peers)
+
+    while waiting:
+        ordered.append(next((f for f in waiting if not has_to_wait(f)), waiting[0]))
+        waiting.remove(ordered[-1])
+    return ordered
+
+
+def _weight(finding: Finding) -> tuple[int, bool]:
+    return _SEVERITIES.index(finding.severity), not finding.reported
+
+
+def _causes_first(findings: list[Finding]) -> list[Finding]:
+    waiting = list(findings)
     ranked: list[Finding] = []
 
     def place(finding: Finding) -> None:

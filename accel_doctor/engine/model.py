@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple, Union
 
 Json = dict[str, Any]
 Severity = Literal["error", "warning", "info"]
 Risk = Literal["none", "changes-packages", "changes-system", "loses-work"]
 State = Literal["passed", "failed", "not-applicable", "undetermined"]
+_QUOTED_CHARACTERS = 400
 
 
 class UsageError(Exception):
@@ -48,12 +49,18 @@ class Finding(NamedTuple):
     reported: bool = False  # it rests on an error message, and not on the facts behind it
     tentative: bool = False  # it stands only when nothing firmer was found
 
+    def about(self, pids: Iterable[int]) -> Finding:
+        """The same finding, with the processes that it concerns."""
+        return self._replace(pids=tuple(pids))
+
 
 class Rule(NamedTuple):
     """A permanent id with the text that `explain` prints for it.
 
-    `explains` holds the ids that are mere symptoms when this rule fires too. A `last_resort`
-    rule is dropped altogether when a rule that explains it fires.
+    `explains` names the rules that are mere symptoms when this one fires too, and `symptom_of`
+    says the same from the other side. A `last_resort` rule is dropped altogether when its cause
+    fires. `listed_after` names rules that come first at the same severity without being a cause.
+    Each of the three takes ids and groups.
     """
 
     id: str
@@ -65,6 +72,11 @@ class Rule(NamedTuple):
     sources: str = "Observed behaviour."
     explains: tuple[str, ...] = ()
     last_resort: bool = False
+    symptom_of: tuple[str, ...] = ()
+    listed_after: tuple[str, ...] = ()
+
+    def is_among(self, names: Collection[str]) -> bool:
+        return self.id in names or self.id.partition(".")[0] in names
 
     def error(self, summary: str, evidence: Iterable[str], *fixes: Fix) -> Finding:
         return self.found("error", summary, evidence, *fixes)
@@ -80,6 +92,13 @@ class Rule(NamedTuple):
     ) -> Finding:
         """Empty evidence lines are dropped, so that callers can write them conditionally."""
         return Finding(self, severity, summary, tuple(line for line in evidence if line), fixes)
+
+    def reported(
+        self, summary: str, quotes: Iterable[str], *fixes: Fix, severity: Severity = "error"
+    ) -> Finding:
+        """A finding that rests on lines of a log. If facts prove it too, the two are joined."""
+        lines = dict.fromkeys(map(shortened, quotes))
+        return self.found(severity, summary, lines, *fixes)._replace(reported=True)
 
 
 class Outcome(NamedTuple):
@@ -110,6 +129,10 @@ class Section(NamedTuple):
     lines: Sequence[str] = ()
     columns: Sequence[str] = ()
     rows: Sequence[Sequence[str]] = ()
+
+
+def shortened(quote: str) -> str:
+    return quote if len(quote) <= _QUOTED_CHARACTERS else quote[:_QUOTED_CHARACTERS] + " ..."
 
 
 def describe_exception(error: BaseException) -> str:

@@ -8,14 +8,23 @@ optional, and `list[Fact]` gathers what every parser of that fact could provide.
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
-from typing import Any, Literal, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any, Literal, NamedTuple, get_args, get_origin
 
 from accel_doctor.engine.model import Outcome, Rule
 
 Function = Callable[..., Any]
 Patience = Literal["driver", "import", "unlimited"]
+REPORTING_COMMANDS = ("run", "ps", "dataloader", "checkpoint", "triage")
 _PASSED = Outcome("passed")
+_NOT_SHOWN = Outcome.not_applicable("the ticket does not show this error")
+_WRAPPERS: dict[str, list[type]] = {
+    "None": [type(None)],
+    "Optional": [type(None)],
+    "Union": [],
+    "list": [list],
+    "List": [list],
+}
 
 
 class Need(NamedTuple):
@@ -83,10 +92,26 @@ def parser(capture: str | None = None, rare: bool = False) -> Callable[[Function
 
 
 def check(
-    rule: Rule, commands: tuple[str, ...] = ("run",), silence: Outcome = _PASSED
+    rule: Rule, commands: tuple[str, ...] = ("run",), silence: Outcome | None = None
 ) -> Callable[[Function], Check]:
-    """Declare a pure generator of findings and outcomes. Yielding nothing means `silence`."""
-    return lambda function: Check(rule, function, _needs(function), commands, silence)
+    """Declare a pure generator of findings and outcomes.
+
+    Yielding nothing means `silence`. That is a pass, unless the check reads a ticket: a log that
+    does not mention a fault does not show that the machine is free of it.
+    """
+
+    def declare(function: Function) -> Check:
+        needs = _needs(function)
+        reads_a_ticket = any(getattr(need.kind, "IS_PASTED_TEXT", False) for need in needs)
+        usual = _NOT_SHOWN if reads_a_ticket or tuple(commands) == ("triage",) else _PASSED
+        return Check(rule, function, needs, commands, silence or usual)
+
+    return declare
+
+
+def ticket_check(rule: Rule) -> Callable[[Function], Check]:
+    """Declare a check of a log or a pasted ticket."""
+    return check(rule, ("triage",))
 
 
 def view(commands: tuple[str, ...] = ("run",)) -> Callable[[Function], View]:
@@ -109,19 +134,25 @@ def _needs(function: Function, skip: int = 0) -> tuple[Need, ...]:
 
 
 def _need(function: Function, annotation: Any) -> Need:
+    named = list(_named_in(function, annotation))
+    kind = next(kind for kind in named if kind not in (Outcome, list, type(None)))
+    return Need(kind, optional=type(None) in named, gathered=list in named)
+
+
+def _named_in(function: Function, annotation: Any) -> Iterator[Any]:
     # Not typing.get_type_hints: it is slow, and cannot read `A | None` on Python 3.9.
+    annotation = getattr(annotation, "__forward_arg__", annotation)
     if isinstance(annotation, str):
-        names = re.findall(r"[\w.]+", annotation)
-        optional, gathered = bool({"None", "Optional"} & set(names)), "list" in names
-        kinds = [_look_up(function, name) for name in names if name not in _WRAPPERS]
+        for name in re.findall(r"[\w.]+", annotation):
+            wrapper = name.removeprefix("typing.")
+            yield from _WRAPPERS[wrapper] if wrapper in _WRAPPERS else [_look_up(function, name)]
+    elif get_args(annotation):
+        if get_origin(annotation) is list:
+            yield list
+        for argument in get_args(annotation):
+            yield from _named_in(function, argument)
     else:
-        kinds = list(getattr(annotation, "__args__", [annotation]))
-        optional, gathered = type(None) in kinds, getattr(annotation, "__origin__", None) is list
-    kind = next(kind for kind in kinds if kind not in (Outcome, type(None)))
-    return Need(kind, optional, gathered)
-
-
-_WRAPPERS = {"None", "Optional", "Union", "list"}
+        yield annotation
 
 
 def _look_up(function: Function, dotted: str) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import pkgutil
 from collections.abc import Collection, Iterable
 from importlib import import_module
 
@@ -24,22 +25,36 @@ class Registry:
         self._seen: set[int] = set()
 
     def add_module(self, name: str) -> None:
-        """Take a module's top-level parts, its `PARTS`, then those of its `SUBMODULES`.
+        """Take a module's top-level parts, its `PARTS`, then those of the folders in its `GROUPS`.
 
-        Loading is most of a quick command's time, so `USED_BY` may name a submodule's commands.
+        `GROUPS` names the commands that use each folder, since loading is most of a quick command's
+        time. A plugin may instead list `SUBMODULES`, with their commands in `USED_BY`.
         """
         module = import_module(name)
         for part in [*vars(module).values(), *getattr(module, "PARTS", ())]:
             self.add(part)
+        for group, commands in getattr(module, "GROUPS", {}).items():
+            if self._is_wanted(commands):
+                self.add_folder(f"{name}.{group}")
         for submodule in getattr(module, "SUBMODULES", ()):
-            commands = getattr(module, "USED_BY", {}).get(submodule)
-            if not self._command or commands is None or self._command in commands:
+            if self._is_wanted(getattr(module, "USED_BY", {}).get(submodule)):
                 self.add_module(f"{name}.{submodule}")
+
+    def add_folder(self, package: str) -> None:
+        """Take the parts of every module in a package, in the order of their names."""
+        for found in pkgutil.iter_modules(import_module(package).__path__):
+            if found.name.isidentifier():  # a copy such as "lost (1).py" is no module
+                self.add_module(f"{package}.{found.name}")
+
+    def _is_wanted(self, commands: Collection[str] | None) -> bool:
+        return not self._command or commands is None or self._command in commands
 
     def parts_of(
         self, *commands: str, only: Collection[str] = ()
     ) -> tuple[list[Check], list[View]]:
         checks = (check for check in self.checks if set(commands) & set(check.commands))
+        if only and self.load_failures:  # what did not load may have been among those asked for
+            only = {*only, "plugin.failed"}
         views = [view for view in self.views if set(commands) & set(view.commands)]
         return [check for check in checks if not only or check.rule.id in only], views
 
@@ -90,6 +105,8 @@ class Registry:
             if not matches:
                 known = [*self.rules, *{id_.partition(".")[0] for id_ in self.rules}]
                 hint = did_you_mean(selector, known) or " `accel-doctor checks` lists them."
+                for name, failure in self.load_failures.items():
+                    hint += f" The plugin {name} did not load: {failure}"
                 raise UsageError(f"no check or group is named {selector!r}.{hint}")
             ids |= matches
         return ids

@@ -17,10 +17,14 @@ def unavailable(outcome: Outcome) -> Json:
     return {UNAVAILABLE: {"outcome": outcome.state, "reason": outcome.reason}}
 
 
-def _gap(told: Json) -> Outcome:
+class _NeverLooked(Outcome):
+    """A fact is missing because its source was not used. Any other reason says more."""
+
+
+def _gap(stated: Json) -> Outcome:
     """Whatever an edited report says, a probe that did not look has not passed."""
-    absent = told["outcome"] == "not-applicable"
-    return (Outcome.not_applicable if absent else Outcome.undetermined)(str(told["reason"]))
+    absent = stated["outcome"] == "not-applicable"
+    return (Outcome.not_applicable if absent else Outcome.undetermined)(str(stated["reason"]))
 
 
 class Resolver:
@@ -51,11 +55,15 @@ class Resolver:
         facts = self.gather(need.kind)
         if facts or need.optional:
             return facts if need.gathered else next(iter(facts), None)
-        none = Outcome.not_applicable(f"there is no {need.kind.__name__}")
+        none: Outcome = _NeverLooked("not-applicable", f"there is no {need.kind.__name__}")
         if need.kind not in self._registry.parsers:
             none = Outcome.undetermined(f"nothing provides {need.kind.__name__}")
         gaps = self.results(need.kind)
-        gap = min(gaps, key=lambda gap: gap.state != "undetermined", default=none)
+        gap = min(
+            gaps,
+            key=lambda gap: (gap.state != "undetermined", isinstance(gap, _NeverLooked)),
+            default=none,
+        )
         # An empty list says that there are none, which is more than an undetermined parser knows.
         return [] if need.gathered and gap.state != "undetermined" else gap
 
@@ -78,7 +86,7 @@ class Resolver:
                 if capture is None and parser.capture_is_rare:
                     return []
                 if capture is None:
-                    return Outcome.undetermined(f"{parser.capture} was not captured")
+                    return _NeverLooked("undetermined", f"{parser.capture} was not captured")
                 if UNAVAILABLE in capture:
                     return _gap(capture[UNAVAILABLE])
                 leading.append(capture)

@@ -1,7 +1,8 @@
-"""Error texts, matched by their words, so that case, punctuation and line breaks do not matter."""
+"""The wordings that checks look for. Declaring them lets a large log be searched for them."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -10,14 +11,47 @@ _GAP_CHARACTERS = 300
 
 
 class Sign(NamedTuple):
-    """The wordings of one message. `…` stands for a gap of up to 300 characters."""
+    """The wordings of one message, or a regular expression with the clues that lead to it."""
 
     phrases: tuple[str, ...]
+    pattern: str = ""
+    clues: tuple[str, ...] = ()  # in lower case
 
 
 def sign(*phrases: str) -> Sign:
-    """Declare one at a module's top level, so that it is also found deep inside a large log."""
+    """Declare the wordings of one message, at a module's top level.
+
+    They are matched by their words, so case, punctuation and line breaks do not matter. `…` stands
+    for a gap of up to 300 characters. One with other letters than ASCII's, such as Chinese, is
+    matched within a line as it is written.
+    """
     return Sign(phrases)
+
+
+def pattern(expression: str, *clues: str) -> Sign:
+    """Declare a regular expression for one line, at a module's top level.
+
+    It is tried only on lines that contain one of the `clues`, in any case. They are plain text,
+    which a large log can be searched for quickly.
+    """
+    if not clues:
+        raise ValueError(f"the pattern {expression!r} needs at least one clue")
+    return Sign((), expression, tuple(clue.lower() for clue in clues))
+
+
+def patterns_of(sign: Sign) -> list[Sign]:
+    """All of a sign that cannot be found by its ASCII words."""
+    found = [sign] if sign.pattern else []
+    for phrase in sign.phrases:
+        if not is_in_words(phrase):
+            pieces = [piece.strip() for piece in phrase.split("…")]
+            expression = f".{{0,{_GAP_CHARACTERS}}}?".join(map(re.escape, pieces))
+            found.append(pattern(f"(?i){expression}", max(pieces, key=len)))
+    return found
+
+
+def is_in_words(phrase: str) -> bool:
+    return not any(char.isalpha() and not char.isascii() for char in phrase)
 
 
 def blanked(data: bytes) -> bytes:

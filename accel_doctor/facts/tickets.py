@@ -8,9 +8,11 @@ from collections.abc import Iterator
 from itertools import accumulate, islice
 from typing import NamedTuple
 
-from accel_doctor.engine.signs import Sign, spans, words_of
+from accel_doctor.engine.model import Finding, Verdicts
+from accel_doctor.engine.model import shortened as shortened
+from accel_doctor.engine.signs import Sign, is_in_words, patterns_of, spans, words_of
 
-_QUOTED_CHARACTERS, _MOST_QUOTES = 400, 200
+_MOST_QUOTES = 200
 
 
 class Ticket:
@@ -19,6 +21,8 @@ class Ticket:
     It notes what its methods find, since a shared report keeps that and little else.
     """
 
+    IS_PASTED_TEXT = True  # so a check that finds nothing in it has not passed
+
     def __init__(self, text: str) -> None:
         self.text, self.lines = text, text.split("\n")
         self.messages: set[int] = set()  # the lines on which a sign was found
@@ -26,12 +30,14 @@ class Ticket:
         self._words = b"".join(worded) + b" "
         self._ends = list(accumulate(map(len, worded)))
         self._starts = [0, *accumulate(len(line) + 1 for line in self.lines)]
+        self._lowered_text = text.lower()
+        self._lowered = self._lowered_text.split("\n")
         self._used: set[tuple[int, int]] = set()
         self._signed: set[tuple[int, int]] = set()
 
     def places(self, sign: Sign) -> Iterator[range]:
         """The lines of each occurrence, for one wording after another."""
-        for phrase in sign.phrases:
+        for phrase in filter(is_in_words, sign.phrases):
             for start, end in spans(phrase, self._words):
                 self._signed.add((start, end))
                 place = range(
@@ -39,6 +45,11 @@ class Ticket:
                 )
                 self.messages.update(place)
                 yield place
+        for match in self.matches(sign):
+            number = self._line_at(match.start())
+            if not sign.pattern:
+                self.messages.add(number)
+            yield range(number, number + 1)
 
     def quotes(self, sign: Sign, before: int = 0, after: int = 0) -> Iterator[str]:
         """Each occurrence as one line, with that many lines around it."""
@@ -50,16 +61,33 @@ class Ticket:
         return shortened(next(self.quotes(sign), ""))
 
     def line_with(self, pattern: str) -> str:
+        """For an expression that cannot be declared. Of a large log it sees only an excerpt."""
         match = self.search(pattern, re.M)
         return shortened(self.lines[self._line_at(match.start())]) if match else ""
 
-    def search(self, pattern: str, flags: int = 0) -> re.Match[str] | None:
+    def search(self, pattern: Sign | str, flags: int = 0) -> re.Match[str] | None:
+        """The first match of a declared `pattern`, or of a regular expression."""
         return next(self.matches(pattern, flags), None)
 
-    def matches(self, pattern: str, flags: int = 0) -> Iterator[re.Match[str]]:
-        for match in re.finditer(pattern, self.text, flags):
+    def matches(self, pattern: Sign | str, flags: int = 0) -> Iterator[re.Match[str]]:
+        if isinstance(pattern, str):
+            found = re.finditer(pattern, self.text, flags)
+        else:
+            found = self._on_lines_with_a_clue(pattern, flags)
+        for match in found:
             self._used.add(match.span())
             yield match
+
+    def _on_lines_with_a_clue(self, sign: Sign, flags: int) -> Iterator[re.Match[str]]:
+        for declared in patterns_of(sign):
+            clues = [clue for clue in declared.clues if clue in self._lowered_text]
+            if not clues:
+                continue
+            expression = re.compile(declared.pattern, flags | re.M)
+            for number, line in enumerate(self._lowered):
+                if any(clue in line for clue in clues):
+                    start, end = self._starts[number], self._starts[number + 1] - 1
+                    yield from expression.finditer(self.text, start, end)
 
     def use(self, piece: str, line: int = 0) -> None:
         """Note a piece that was found in another way, on this line or after it."""
@@ -96,10 +124,6 @@ class Ticket:
         return self._starts[number] + word.start(), self._starts[number] + word.end()
 
 
-def shortened(quote: str) -> str:
-    return quote if len(quote) <= _QUOTED_CHARACTERS else quote[:_QUOTED_CHARACTERS] + " ..."
-
-
 class Failure(NamedTuple):
     """Each is the line that shows it, or empty."""
 
@@ -111,6 +135,11 @@ class Failure(NamedTuple):
     def is_elsewhere(self) -> bool:
         """Then whatever else the ticket shows is not what its reporter ran into."""
         return bool(self.own_error) and not self.no_device
+
+    def as_side_note(self, finding: Finding) -> Verdicts:
+        """For a message that healthy jobs print too: a warning, if nothing else is wrong."""
+        if not self.is_elsewhere:
+            yield finding._replace(severity="warning", tentative=True)
 
 
 class Listing(NamedTuple):

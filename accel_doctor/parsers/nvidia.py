@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import re
 
-from accel_doctor.api import Json, Outcome, parser
+from accel_doctor.api import Json, Outcome, child_failure, parser
 from accel_doctor.facts.devices import Device, DeviceProcess, Health
 from accel_doctor.facts.host import PciBus
 from accel_doctor.facts.nvidia import DriverOffers, Libcuda, NvidiaKernel, Nvml, Toolkit, Toolkits
 from accel_doctor.knowledge import cuda, versions
-from accel_doctor.parsers.child import ending
 from accel_doctor.parsers.host import nodes
 
 _VENDOR = "10de"
@@ -42,19 +41,19 @@ def nvml(capture: Json) -> Nvml | Outcome:
     values, retries = capture["values"], capture.get("retries", {})
     system = values.get("system")
     if system is None:
-        return Outcome.undetermined(f"the NVML query did not start: {ending(capture)}")
+        return Outcome.undetermined(f"the NVML query did not start: {child_failure(capture)}")
     stalls, gpus, errors = [], [], {}
     for number in range(system.get("count", 0)):
         run = retries.get(str(number), capture)
         seen = run["values"].get("gpus", {}).get(str(number), {})
         if not seen.get("done"):
             query = seen.get("asking") or "handle"
-            stalls.append(f"NVML, asked for GPU {number}'s {query}: {ending(run)}")
+            stalls.append(f"NVML, asked for GPU {number}'s {query}: {child_failure(run)}")
         if code := _fatal_error(seen):
             errors[number] = code
         gpus.append(_gpu(number, seen, code))
-    if ending(capture) and not stalls:
-        stalls.append(f"NVML, in {system.get('asking') or 'a query'}: {ending(capture)}")
+    if child_failure(capture) and not stalls:
+        stalls.append(f"NVML, in {system.get('asking') or 'a query'}: {child_failure(capture)}")
     failures = system.get("errors", {})
     return Nvml(
         init=failures.get("init") or failures.get("count") or (0 if "init" in system else None),
@@ -126,7 +125,7 @@ def _bus_id(text: str | None) -> str | None:
 
 @parser("libcuda")
 def libcuda(capture: Json) -> Libcuda | Outcome:
-    values, ended = capture["values"], ending(capture)
+    values, ended = capture["values"], child_failure(capture)
     if ended and not capture["step"]:
         return Outcome.undetermined(f"the libcuda query did not start: {ended}")
     devices = tuple(

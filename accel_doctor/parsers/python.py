@@ -4,24 +4,23 @@ from __future__ import annotations
 
 import re
 
-from accel_doctor.api import Json, Outcome, parser
+from accel_doctor.api import Json, Outcome, child_failure, parser
 from accel_doctor.facts.python import Interpreter, InterpreterStart, Package, Packages
 from accel_doctor.knowledge import versions
-from accel_doctor.parsers.child import ending
 
 
 @parser("python")
 def interpreter_start(capture: Json) -> InterpreterStart | Outcome:
     if capture["status"] == "timeout":
         return Outcome.undetermined(f"{capture['path']} gave {capture['detail']}")
-    return InterpreterStart(capture["path"], ending(capture), capture["output"])
+    return InterpreterStart(capture["path"], child_failure(capture), capture["output"])
 
 
 @parser("python")
 def interpreter(capture: Json) -> Interpreter | Outcome:
     seen = capture["values"].get("python")
     if not seen:
-        return Outcome.undetermined(f"{capture['path']} did not run: {ending(capture)}")
+        return Outcome.undetermined(f"{capture['path']} did not run: {child_failure(capture)}")
     return Interpreter(
         executable=seen["executable"] or capture["path"],
         chosen_by=capture["chosen_by"],

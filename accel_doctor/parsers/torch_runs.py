@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 
-from accel_doctor.api import Json, Outcome, parser
+from accel_doctor.api import Json, Outcome, child_failure, parser
 from accel_doctor.facts.python import Interpreter
 from accel_doctor.facts.torch import (
     CleanImport,
@@ -20,14 +20,13 @@ from accel_doctor.facts.torch import (
     TorchLibraries,
 )
 from accel_doctor.knowledge import cuda
-from accel_doctor.parsers.child import ending
 
 
 @parser("torch_import")
 def torch_import(capture: Json, interpreter: Interpreter) -> TorchImport | Outcome:
     if not interpreter.modules.get("torch", "").endswith("__init__.py"):
         return Outcome.not_applicable("torch is not installed")
-    values, ended = capture["values"], ending(capture)
+    values, ended = capture["values"], child_failure(capture)
     errors, libraries = values.get("errors", {}), tuple(values.get("libraries", ()))
     if not values.get("imported"):
         if capture["status"] == "timeout":
@@ -73,7 +72,7 @@ def clean_import(capture: Json, first: TorchImport, libraries: TorchLibraries) -
 def cudnn_load(capture: Json) -> CudnnLoad | Outcome:
     values = capture["values"]
     if not values.get("cudnn_version"):
-        return Outcome.undetermined(f"cuDNN did not load on its own: {ending(capture)}")
+        return Outcome.undetermined(f"cuDNN did not load on its own: {child_failure(capture)}")
     version = cuda.decode_cudnn_version(values["cudnn_version"])
     return CudnnLoad(version, tuple(values.get("libraries", ())))
 
@@ -108,7 +107,7 @@ def extension_imports(capture: Json) -> ExtensionImports | Outcome:
     errors: dict[str, str | None] = {}
     for run in capture["runs"]:
         errors.update(run["values"].get("errors", {}))
-        if ended := ending(run):
+        if ended := child_failure(run):
             if run["step"] in (None, "torch"):
                 return Outcome.undetermined(f"torch did not import a second time: {ended}")
             errors[run["step"]] = ended
@@ -123,7 +122,7 @@ def smoke(capture: Json) -> Smoke:
 def _smoke_result(device: str, run: Json) -> SmokeResult:
     if "skipped" in run:
         return SmokeResult(device, skipped=run["skipped"])
-    values, ended = run["values"], ending(run)
+    values, ended = run["values"], child_failure(run)
     if ended and run["step"] in (None, "import torch"):
         return SmokeResult(device, skipped=f"torch did not import: {ended}")
     return SmokeResult(

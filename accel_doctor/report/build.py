@@ -31,6 +31,9 @@ def build_report(
 
     `known` are facts that the caller has already made from them.
     """
+    if registry.load_failures:  # a capture, so that the report still tells when it is judged again
+        failed = {**captures.get("plugins", {}).get("failed", {}), **registry.load_failures}
+        captures = {**captures, "plugins": {"failed": failed}}
     resolver = Resolver(registry, captures.get)
     for fact in known:
         resolver.provide(fact)

@@ -5,13 +5,15 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 
-from accel_doctor.engine.signs import Sign, blanked, words_of
-from accel_doctor.tickets.cleaning import COLOUR_CODES
+from accel_doctor.engine.signs import Sign, blanked, is_in_words, patterns_of, words_of
+from accel_doctor.tickets.cleaning import COLOUR_CODES, cleaned
 
 _END_BYTES = 96 << 10
 _BEFORE_BYTES, _AFTER_BYTES = 3 << 10, 9 << 10
 _MOST_WINDOWS = 150
 _WORDINGS_KEPT, _TRIED_IN_A_BLOCK = 4, 50
+_LINES_TRIED_IN_A_BLOCK, _NEAR_A_CLUE_BYTES = 200, 1000
+_DIGITS = b"0123456789"
 
 
 def excerpt(blocks: Iterable[str], signs: list[Sign]) -> str:
@@ -39,26 +41,61 @@ def _merged(windows: list[tuple[int, int]]) -> list[tuple[int, int]]:
 
 class _Finder:
     def __init__(self, signs: list[Sign]) -> None:
-        phrases = {phrase for sign in signs for phrase in sign.phrases}
+        phrases = {phrase for sign in signs for phrase in sign.phrases if is_in_words(phrase)}
+        self._patterns = list(dict.fromkeys(p for sign in signs for p in patterns_of(sign)))
         self._needs = {phrase: set(words_of(phrase)) for phrase in sorted(phrases)}
         self._seen: dict[str, set[bytes]] = {}
         self._windows = 0
 
     def news_in(self, data: bytes) -> Iterator[int]:
-        """Where a phrase stands in a wording that has not been kept yet."""
+        """Where a phrase or a pattern stands in a wording that has not been kept yet."""
+        yield from self._phrases_in(data)
+        yield from self._patterns_in(b"\n%b\n" % data.replace(b"\r", b"\n"))
+
+    def _wants_more(self, name: str) -> bool:
+        most = _WORDINGS_KEPT if self._windows < _MOST_WINDOWS else 1
+        return len(self._seen.setdefault(name, set())) < most
+
+    def _keeps(self, name: str, line: bytes) -> bool:
+        shape = line.translate(None, _DIGITS)
+        if shape in self._seen[name] or not self._wants_more(name):
+            return False
+        self._seen[name].add(shape)
+        self._windows += 1
+        return True
+
+    def _patterns_in(self, data: bytes) -> Iterator[int]:
+        # Most of a long log repeats a few lines with other numbers, so one of each is searched.
+        by_shape = dict(zip(data.translate(None, _DIGITS).split(b"\n"), data.split(b"\n")))
+        distinct = b"\n%b\n" % b"\n".join(by_shape.values())
+        lowered = distinct.lower()
+        for declared in self._patterns:
+            name = declared.pattern
+            for clue in declared.clues if self._wants_more(name) else ():
+                for line in _lines_with(clue.encode(), distinct, lowered):
+                    text = cleaned(line.decode(errors="replace"))
+                    if re.search(declared.pattern, text, re.M) and self._keeps(name, line):
+                        yield data.find(line)
+
+    def _phrases_in(self, data: bytes) -> Iterator[int]:
         blank = blanked(data)
         words = set(blank.split())
         for phrase, needs in self._needs.items():
-            seen = self._seen.setdefault(phrase, set())
-            room = _WORDINGS_KEPT if self._windows < _MOST_WINDOWS else 1
-            if len(seen) >= room or not needs <= words:
+            if not self._wants_more(phrase) or not needs <= words:
                 continue
             longest = max((words_of(piece) for piece in phrase.split("…")), key=len)
             anchor = b" {1,200}".join(longest)
             for match, _ in zip(re.finditer(anchor, blank), range(_TRIED_IN_A_BLOCK)):
                 line = data[match.start() : match.end() + 100].partition(b"\n")[0]
-                shape = line.translate(None, b"0123456789")
-                if shape not in seen and len(seen) < room:
-                    seen.add(shape)
-                    self._windows += 1
+                if self._keeps(phrase, line):
                     yield match.start()
+
+
+def _lines_with(clue: bytes, data: bytes, lowered: bytes) -> Iterator[bytes]:
+    """The last lines that have the clue, with their line ends. Of a long one, the part near it."""
+    end = len(data)
+    for _ in range(_LINES_TRIED_IN_A_BLOCK):
+        if (at := lowered.rfind(clue, 0, end)) < 0:
+            return
+        end = max(data.rfind(b"\n", 0, at), at - _NEAR_A_CLUE_BYTES)
+        yield data[end : min(data.find(b"\n", at) + 1, at + _NEAR_A_CLUE_BYTES)]

@@ -50,3 +50,8 @@ def vendor(name: str) -> Vendor:
         raise LookupError(f"the vendor {name!r} is unknown to this release")
     found: Vendor = import_module(f"{__name__}.{name}").VENDOR
     return found
+
+
+def other_vendors() -> list[Vendor]:
+    """Every vendor but NVIDIA, whether or not this machine has its cards."""
+    return [vendor(name) for name in MARKS]

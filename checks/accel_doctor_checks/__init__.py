@@ -1,4 +1,4 @@
-"""The built-in checks. Like any plugin, they use `api`, `facts`, `knowledge` and `vendors`."""
+"""The built-in checks. Like any plugin, they use only `api`, `facts` and `knowledge`."""
 
 # Findings of one severity keep this order: from the hardware up to the framework.
 SUBMODULES = (
@@ -7,7 +7,6 @@ SUBMODULES = (
     "nvidia",
     "vendors",
     "interpreter",
-    "python_setup",
     "pytorch",
     "frameworks",
     "memory",
@@ -16,10 +15,11 @@ SUBMODULES = (
     "variables",
     "script",
     "checkpoint",
+    "plugin.failed",
 )
 USED_BY = {
     **dict.fromkeys(("overview", "interpreter", "frameworks", "script"), ("run",)),
-    **dict.fromkeys(("python_setup", "pytorch"), ("run", "triage")),
+    "pytorch": ("run", "triage"),
     **dict.fromkeys(("nvidia", "vendors", "memory"), ("run", "ps", "triage")),
     "devices": ("run", "ps"),
     "dataloader": ("run", "dataloader"),

@@ -52,6 +52,10 @@ def with_card(machine, vendor, device_class="0x030000", driver=None, device="0x1
 
 
 CASES = {
+    "plugin.failed": (
+        [M().replace(plugins={"failed": {"site": "ModuleNotFoundError: No module named 'ldap'"}})],
+        [M().replace(plugins={"failed": {}})],
+    ),
     "driver.unresponsive": (
         [
             M().replace(nvml=child("timeout", "no answer", "NVML", system={"asking": "init"})),

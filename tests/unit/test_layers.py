@@ -8,7 +8,7 @@ import pytest
 ROOT = Path(__file__).parents[2]
 # Each may import only those before it.
 LAYERS = [
-    *("engine", "api", "knowledge", "facts", "vendors", "checkpoints", "scripts"),
+    *("engine", "knowledge", "facts", "vendors", "installing", "api", "checkpoints", "scripts"),
     *("parsers", "probes", "report", "tickets", "cli"),
 ]
 
@@ -26,7 +26,7 @@ def layers_imported_by(path):
 
 def test_every_folder_has_its_place():
     folders = {path.parent.name for path in ROOT.glob("accel_doctor/*/__init__.py")}
-    assert folders | {"api"} == {*LAYERS}
+    assert folders | {"api", "installing"} == {*LAYERS}
 
 
 @pytest.mark.parametrize("layer", LAYERS)
@@ -35,4 +35,4 @@ def test_a_layer_imports_only_those_below_it(layer):
 
 
 def test_the_built_in_checks_reach_no_probe_and_no_engine():
-    assert layers_imported_by(ROOT / "checks") == {"api", "facts", "knowledge", "vendors"}
+    assert layers_imported_by(ROOT / "checks") == {"api", "facts", "knowledge"}

@@ -55,7 +55,8 @@ def test_losing_any_one_capture_raises_no_alarm(capture):
 
 def test_nothing_passes_when_nothing_could_be_seen():
     report = judge({})
-    assert {check["outcome"] for check in report["checks"]} == {"undetermined"}
+    of_the_machine = [check for check in report["checks"] if check["id"] != "plugin.failed"]
+    assert {check["outcome"] for check in of_the_machine} == {"undetermined"}
 
 
 def test_an_unread_machine_is_not_said_to_have_no_accelerator():

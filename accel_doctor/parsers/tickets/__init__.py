@@ -1,3 +1,1 @@
 """The facts of a live run, as far as pasted text tells them."""
-
-SUBMODULES = ("text", "system", "software", "hardware")

@@ -52,4 +52,4 @@ def orphans(loaders: Loaders, viewer: Viewer) -> Verdicts:
         + (f", holding {size(held)}." if held else "."),
         [_WHY, *map(_line, loaders.orphans[:_SHOWN])],
         reclaim_fix(processes, viewer),
-    )._replace(pids=tuple(process.pid for process in processes))
+    ).about(process.pid for process in processes)

@@ -128,7 +128,7 @@ def worker_died(watch: Watch) -> Verdicts:
                 else Fix(
                     "run once with num_workers=0, so that the failure shows its own traceback"
                 ),
-            )._replace(pids=tuple(ending.pid for ending in deaths))
+            ).about(ending.pid for ending in deaths)
         elif failed := [e for e in watch.endings if e.pid == trainer and e.status]:
             yield READER_FAILED.info(
                 f"{_told(failed[0])} No worker died before it: read its output."
@@ -177,7 +177,7 @@ def _leak(job: Job, leaks: list[Growth]) -> Finding:
         f"Job {trainer} allocates more all the time, which looks like a leak.",
         _evidence(job, leaks),
         *fixes,
-    )._replace(pids=tuple(found.pid for found in leaks))
+    ).about(found.pid for found in leaks)
 
 
 def _copy_on_read(job: Job, copies: list[Growth], jobs: tuple[Job, ...]) -> Finding:
@@ -194,7 +194,7 @@ def _copy_on_read(job: Job, copies: list[Growth], jobs: tuple[Job, ...]) -> Find
         ],
         _USE_ARRAYS,
         *fewer_workers(job, jobs),
-    )._replace(pids=tuple(found.pid for found in copies if found.pid != job.trainer.process.pid))
+    ).about(found.pid for found in copies if found.pid != job.trainer.process.pid)
 
 
 @view(commands=_COMMANDS)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from accel_doctor.api import Finding, Outcome, Verdicts
 from accel_doctor.facts.frameworks import Framework
-from accel_doctor_checks.python_setup import Setup
+from accel_doctor.facts.setup import Setup
 
 NOT_CUDA = Outcome.not_applicable("this is not a CUDA build")
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from accel_doctor.api import Fix, Outcome, Rule, Verdicts, check
+from accel_doctor.api import Fix, Outcome, Rule, Verdicts, check, install
 from accel_doctor.facts.frameworks import Framework
+from accel_doctor.facts.setup import Setup
 from accel_doctor.knowledge.frameworks import TITLES
 from accel_doctor.knowledge.versions import parse, show
 from accel_doctor_checks.frameworks.each import NOT_CUDA, weighed
 from accel_doctor_checks.frameworks.installer import distributions, fitting_fixes
 from accel_doctor_checks.frameworks.rules import PLUGIN_MISMATCH, RULES
-from accel_doctor_checks.installing import install
 from accel_doctor_checks.nvidia.builds import (
     CudaBuild,
     arch_verdict,
@@ -19,7 +19,6 @@ from accel_doctor_checks.nvidia.builds import (
     from_source,
     gpu_names,
 )
-from accel_doctor_checks.python_setup import Setup
 
 Judge = Callable[[Rule, Framework, Setup], Verdicts]
 _NO_GPU = Outcome.not_applicable("no GPU that it could use answers")

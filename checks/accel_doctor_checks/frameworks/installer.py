@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import re
 
-from accel_doctor.api import Fix
+from accel_doctor.api import Fix, install, swap, uninstall
 from accel_doctor.facts.frameworks import Framework
 from accel_doctor.facts.nvidia import CudaPlatform
+from accel_doctor.facts.setup import Setup
 from accel_doctor.knowledge import cuda
 from accel_doctor.knowledge import frameworks as known
 from accel_doctor.knowledge.versions import Version, parse, show
-from accel_doctor_checks.installing import install, swap, uninstall
 from accel_doctor_checks.nvidia.builds import driver_runs
-from accel_doctor_checks.python_setup import Setup
 
 _DISTRIBUTIONS = {
     "paddle": r"paddlepaddle\w*",

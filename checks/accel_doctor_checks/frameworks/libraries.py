@@ -5,14 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from accel_doctor.api import Finding, Fix, Outcome, Rule, SetEnv, Verdicts, check
+from accel_doctor.api import Finding, Fix, Outcome, Rule, SetEnv, Verdicts, check, install
 from accel_doctor.facts.frameworks import CudaLibraries, Framework, LibraryFolder
+from accel_doctor.facts.setup import Setup
 from accel_doctor.knowledge.frameworks import CUDNN_PARTS, TITLES
 from accel_doctor.knowledge.versions import show
 from accel_doctor_checks.frameworks.each import NOT_CUDA, weighed
 from accel_doctor_checks.frameworks.installer import fitting_fixes
-from accel_doctor_checks.installing import install
-from accel_doctor_checks.python_setup import Setup
 from accel_doctor_checks.pytorch.libraries import CUDNN_MISMATCH, CUDNN_MISSING, LIBRARY_MISSING
 
 

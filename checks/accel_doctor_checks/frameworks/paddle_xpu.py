@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from accel_doctor.api import Fix, Outcome, Verdicts, check, parser
 from accel_doctor.facts.frameworks import Framework
+from accel_doctor.facts.setup import Setup
 from accel_doctor.facts.torch import TorchBuild
 from accel_doctor.facts.vendors import Stack
 from accel_doctor.knowledge.frameworks import PADDLE_INDEX
 from accel_doctor_checks.frameworks.installer import distributions, replacement
 from accel_doctor_checks.frameworks.rules import RULES
-from accel_doctor_checks.python_setup import Setup
 
 PADDLE_CPU_BUILD, PADDLE_WRONG_VENDOR = RULES["paddle"].cpu_build, RULES["paddle"].wrong_vendor
 _P800_MODELS = ("3686", "3687", "3688", "3689")

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from accel_doctor.api import Outcome, Verdicts, check
+from accel_doctor.facts.setup import Setup
 from accel_doctor.knowledge.frameworks import TITLES
 from accel_doctor_checks.memory.remedies import GROWTH_SETTINGS, SHARES_TAKEN, grow_on_demand
 from accel_doctor_checks.memory.rules import PREALLOCATED
-from accel_doctor_checks.python_setup import Setup
 
 _OTHER_LIMITS = {"jax": ("XLA_PYTHON_CLIENT_MEM_FRACTION", "XLA_PYTHON_CLIENT_ALLOCATOR")}
 

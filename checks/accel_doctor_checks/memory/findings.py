@@ -65,7 +65,7 @@ def leaked(
         "of a job that has ended.",
         [proven.why, *map(_line, proven.processes[:_SHOWN])],
         reclaim_fix(proven.processes, viewer),
-    )._replace(pids=tuple(process.pid for process in proven.processes))
+    ).about(process.pid for process in proven.processes)
 
 
 @check(UNACCOUNTED, _COMMANDS)

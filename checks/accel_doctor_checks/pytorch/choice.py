@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from accel_doctor.facts.setup import Setup
 from accel_doctor.knowledge import cuda, versions
 from accel_doctor.knowledge.torch_builds import Build, builds
 from accel_doctor.knowledge.versions import Version
-from accel_doctor_checks.python_setup import Setup
 
 
 def best_build(setup: Setup, any_python: bool = False) -> Build | None:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 
-from accel_doctor.api import Fix, Outcome, Rule, Severity, Verdicts, check
+from accel_doctor.api import Fix, Outcome, Rule, Severity, Verdicts, check, conda_command, install
 from accel_doctor.facts.python import Package
+from accel_doctor.facts.setup import Setup
 from accel_doctor.facts.torch import ExtensionImports, TorchBuild, TorchImport
 from accel_doctor.knowledge.packages import EXTENSIONS
 from accel_doctor.knowledge.torch_builds import (
@@ -15,9 +16,7 @@ from accel_doctor.knowledge.torch_builds import (
     cuda_of_flavour,
 )
 from accel_doctor.knowledge.versions import parse, show
-from accel_doctor_checks.installing import conda, install
 from accel_doctor_checks.nvidia.evidence import lacks_driver
-from accel_doctor_checks.python_setup import Setup
 from accel_doctor_checks.pytorch.choice import same_build
 from accel_doctor_checks.pytorch.fit import EVERYWHERE
 from accel_doctor_checks.pytorch.installer import conda_torch, reinstall_fix
@@ -166,7 +165,7 @@ def companion_mismatch(
 def matching_companion(name: str, torch: TorchBuild, setup: Setup) -> Fix:
     package = setup.packages.installed.get(name)
     description = f"install the {name} that belongs to this torch"
-    if name in conda_torch(setup) and (program := conda(setup)):
+    if name in conda_torch(setup) and (program := conda_command(setup)):
         channel = ["--channel", package.conda_channel] if package and package.conda_channel else []
         command = [program, "install", "--yes", "--prefix", setup.interpreter.prefix, *channel]
         step = [*command, name, f"pytorch=={show(torch.release)}"]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from accel_doctor.api import Outcome, Rule, Verdicts, check
 from accel_doctor.facts.host import PciBus
 from accel_doctor.facts.nvidia import CudaPlatform
+from accel_doctor.facts.setup import Setup
 from accel_doctor.facts.torch import TorchBuild, TorchImport
 from accel_doctor_checks.nvidia.builds import (
     CudaBuild,
@@ -13,7 +14,6 @@ from accel_doctor_checks.nvidia.builds import (
     from_source,
     gpu_names,
 )
-from accel_doctor_checks.python_setup import Setup
 from accel_doctor_checks.pytorch.choice import same_build
 from accel_doctor_checks.pytorch.installer import fitting_torch_fixes, reinstall_fix
 

@@ -5,12 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from accel_doctor.api import Section, SetEnv, Step, shown_commands, topic
+from accel_doctor.api import Section, SetEnv, Step, shown_commands, topic, uv_command
 from accel_doctor.facts.nvidia import NvidiaStack
+from accel_doctor.facts.setup import Setup
 from accel_doctor.knowledge.torch_builds import Build, index_url
 from accel_doctor.knowledge.versions import show
-from accel_doctor_checks.installing import uv
-from accel_doctor_checks.python_setup import Setup
 from accel_doctor_checks.pytorch.choice import best_build, same_build
 from accel_doctor_checks.pytorch.installer import (
     build_steps,
@@ -79,7 +78,7 @@ def install_torch(name: str, setup: Setup, stack: NvidiaStack | None) -> Iterato
 
 def _slow_network(setup: Setup, build: Build) -> Iterator[Section]:
     pins, index = requirements(setup, build), index_arguments(setup, build.flavour)
-    if uv(setup):
+    if uv_command(setup):
         patient = [SetEnv("UV_HTTP_TIMEOUT", "600"), *build_steps(setup, build, pins, index)]
     else:
         patient = build_steps(setup, build, pins, ["--timeout", "600", "--retries", "10", *index])

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from accel_doctor.api import Fix, Step
+from accel_doctor.api import Fix, Step, conda_command, install, swap, uv_command
+from accel_doctor.facts.setup import Setup
 from accel_doctor.knowledge import versions
 from accel_doctor.knowledge.torch_builds import COMPANIONS, Build
-from accel_doctor_checks.installing import conda, install, swap, uv
-from accel_doctor_checks.python_setup import Setup
 from accel_doctor_checks.pytorch.choice import best_build, same_build
 from accel_doctor_checks.pytorch.pins import index_arguments, put_in_place, requirements
 
@@ -53,7 +52,7 @@ def build_fix(setup: Setup, build: Build, verb: str = "install") -> Fix:
 def build_steps(
     setup: Setup, build: Build, pins: Sequence[str], source: Sequence[str], again: bool = False
 ) -> list[Step]:
-    if (owned := conda_torch(setup)) and (program := conda(setup)):
+    if (owned := conda_torch(setup)) and (program := conda_command(setup)):
         remove = [program, "remove", "--yes", "--force", "--prefix", setup.interpreter.prefix]
         return swap(setup, [*remove, *owned], *pins, *source)
     return put_in_place(setup, build, pins, source, again)
@@ -110,7 +109,7 @@ def _other_python_fix(setup: Setup, build: Build, supported: Sequence[versions.V
     description = f"make an environment with Python {python} and torch {build.release}"
     in_conda, installers = setup.packages.conda_packages is not None, setup.packages.installers
     fetcher = installers.get("uv", "uv")
-    if (program := conda(setup)) and (in_conda or not fetcher):
+    if (program := conda_command(setup)) and (in_conda or not fetcher):
         create = [program, "create", "--yes", "--name", name, f"python={python}", "pip"]
         fill = [program, "run", "--name", name, "python", "-m", "pip", "install", *arguments]
         return Fix(description, [create, fill])
@@ -125,14 +124,15 @@ def _other_python_fix(setup: Setup, build: Build, supported: Sequence[versions.V
         *install(_in_venv(setup, folder), *arguments),
     ]
     return Fix(
-        description + ("" if uv(setup) else " (this uses uv, which fetches that Python)"), steps
+        description + ("" if uv_command(setup) else " (this uses uv, which fetches that Python)"),
+        steps,
     )
 
 
 def venv_instead(setup: Setup) -> Setup | None:
     """Where torch should go when the examined Python's packages are not ours to change."""
     of_the_system = setup.interpreter.externally_managed and not setup.torch
-    if of_the_system or (conda_torch(setup) and not conda(setup)):
+    if of_the_system or (conda_torch(setup) and not conda_command(setup)):
         return _in_venv(setup, _VENV)
     return None
 

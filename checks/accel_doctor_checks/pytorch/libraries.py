@@ -6,9 +6,10 @@ import posixpath
 import re
 from collections.abc import Iterator, Sequence
 
-from accel_doctor.api import Fix, Outcome, Rule, SetEnv, Verdicts, check
+from accel_doctor.api import Fix, Outcome, Rule, SetEnv, Verdicts, check, install
 from accel_doctor.facts.host import Environment
 from accel_doctor.facts.nvidia import DriverOffers
+from accel_doctor.facts.setup import Setup
 from accel_doctor.facts.torch import (
     CleanImport,
     Cudnn,
@@ -19,9 +20,7 @@ from accel_doctor.facts.torch import (
 )
 from accel_doctor.knowledge import cuda
 from accel_doctor.knowledge.versions import show
-from accel_doctor_checks.installing import install
 from accel_doctor_checks.loader_fixes import folder_of, without
-from accel_doctor_checks.python_setup import Setup
 from accel_doctor_checks.pytorch.installer import reinstall_fix
 
 _SYMPTOMS = ("torch.import-failed", "torch.smoke-failed")

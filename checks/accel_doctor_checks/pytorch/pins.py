@@ -6,11 +6,10 @@ import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
-from accel_doctor.api import Step
+from accel_doctor.api import Step, install
+from accel_doctor.facts.setup import Setup
 from accel_doctor.knowledge import versions
 from accel_doctor.knowledge.torch_builds import COMPANIONS, Build, index_url
-from accel_doctor_checks.installing import install
-from accel_doctor_checks.python_setup import Setup
 
 FIRST_WITH_NUMPY_2 = (2, 3)
 

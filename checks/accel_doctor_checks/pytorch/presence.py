@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import re
 
-from accel_doctor.api import Fix, Outcome, Rule, Verdicts, check
+from accel_doctor.api import Fix, Outcome, Rule, Verdicts, check, install
 from accel_doctor.facts.devices import Inventory
+from accel_doctor.facts.setup import Setup
 from accel_doctor.facts.torch import TorchBuild, TorchImport
 from accel_doctor.knowledge import versions
 from accel_doctor.knowledge.packages import OTHER_FRAMEWORKS
-from accel_doctor_checks.installing import install
 from accel_doctor_checks.nvidia.evidence import lacks_driver
-from accel_doctor_checks.python_setup import Setup
 from accel_doctor_checks.pytorch.choice import best_build
 from accel_doctor_checks.pytorch.installer import fitting_torch_fixes, reinstall_fix
 

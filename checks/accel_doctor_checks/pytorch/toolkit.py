@@ -8,9 +8,9 @@ import re
 from accel_doctor.api import Fix, Outcome, Rule, SetEnv, Verdicts, check
 from accel_doctor.facts.host import Host
 from accel_doctor.facts.nvidia import Toolkit, Toolkits
+from accel_doctor.facts.setup import Setup
 from accel_doctor.facts.torch import ExtensionImports, TorchBuild
 from accel_doctor.knowledge.versions import show
-from accel_doctor_checks.python_setup import Setup
 
 _ONLY_TO_COMPILE = (
     "You compile no extension. It is info unless --deep sees one fail for this reason."

@@ -5,9 +5,8 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from accel_doctor.api import Outcome, parser, sign
+from accel_doctor.api import Outcome, mib, parser, sign
 from accel_doctor.facts.tickets import Ticket
-from accel_doctor.vendors.tables import mib
 
 WITH_NUMBERS = sign(
     "Tried to allocate … total capacity",

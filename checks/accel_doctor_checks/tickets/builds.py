@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import re
 
-from accel_doctor.api import Fix, Verdicts, sign
+from accel_doctor.api import Fix, Verdicts, install, sign, ticket_check
+from accel_doctor.facts.setup import Setup
 from accel_doctor.facts.tickets import Failure, Ticket
 from accel_doctor.knowledge.packages import EXTENSIONS
 from accel_doctor.knowledge.torch_builds import COMPANIONS
 from accel_doctor_checks.frameworks.rules import RULES
-from accel_doctor_checks.installing import install
 from accel_doctor_checks.nvidia.access import install_driver
 from accel_doctor_checks.nvidia.builds import without_kernels
-from accel_doctor_checks.python_setup import Setup
 from accel_doctor_checks.pytorch import companions, fit
 from accel_doctor_checks.pytorch.installer import fitting_torch_fixes
 from accel_doctor_checks.tickets.libraries import NOT_FOUND, SYMBOL
-from accel_doctor_checks.tickets.reported import RUN_THERE, in_passing, in_tickets, reported
+from accel_doctor_checks.tickets.reported import RUN_THERE
 
 NO_CUDA_IN_TORCH = sign(
     "not compiled with CUDA enabled",
@@ -119,7 +118,7 @@ def _fitting_torch(setup: Setup, ticket: Ticket) -> list[Fix]:
     return (fitting_torch_fixes(setup) if known or setup.other_vendor else []) or [_ASK_THERE]
 
 
-@in_tickets(fit.CPU_BUILD)
+@ticket_check(fit.CPU_BUILD)
 def cpu_build(ticket: Ticket, setup: Setup, failure: Failure) -> Verdicts:
     torch, quote = setup.torch, ticket.shows(NO_CUDA_IN_TORCH)
     if torch and torch.backend == "cpu" and setup.host.system != "darwin":
@@ -134,10 +133,10 @@ def cpu_build(ticket: Ticket, setup: Setup, failure: Failure) -> Verdicts:
     elif setup.other_vendor and setup.other_vendor.torch_flavour == "cpu":
         fixes = [Fix(f'have the code use the device "{setup.other_vendor.torch_type}", not "cuda"')]
     name = f"torch {torch.version}" if torch else "The installed torch"
-    yield reported(fit.CPU_BUILD, f"{name} was built without GPU support.", [quote], *fixes)
+    yield fit.CPU_BUILD.reported(f"{name} was built without GPU support.", [quote], *fixes)
 
 
-@in_tickets(fit.WRONG_VENDOR)
+@ticket_check(fit.WRONG_VENDOR)
 def wrong_vendor(ticket: Ticket, setup: Setup, failure: Failure) -> Verdicts:
     backend = setup.torch.backend if setup.torch else ""
     wants_hip = backend in ("rocm", "xpu") or "HIP" in failure.no_device
@@ -154,20 +153,20 @@ def wrong_vendor(ticket: Ticket, setup: Setup, failure: Failure) -> Verdicts:
         )
     else:
         return
-    yield reported(fit.WRONG_VENDOR, summary, [quote], *_fitting_torch(setup, ticket))
+    yield fit.WRONG_VENDOR.reported(summary, [quote], *_fitting_torch(setup, ticket))
 
 
-@in_tickets(fit.DRIVER_TOO_OLD)
+@ticket_check(fit.DRIVER_TOO_OLD)
 def old_driver(ticket: Ticket, setup: Setup) -> Verdicts:
     if quote := ticket.shows(OLD_DRIVER):
         upgrade = install_driver(setup.host, "upgrade the driver")._replace(steps=())
         image = [Fix("use an image whose CUDA the host's driver supports")]
         fixes = image if "container" in quote else _fitting_torch(setup, ticket)
         summary = "The driver is older than the CUDA that this was built for."
-        yield reported(fit.DRIVER_TOO_OLD, summary, [quote], *fixes, upgrade)
+        yield fit.DRIVER_TOO_OLD.reported(summary, [quote], *fixes, upgrade)
 
 
-@in_tickets(fit.ARCH_UNSUPPORTED)
+@ticket_check(fit.ARCH_UNSUPPORTED)
 def no_kernel(ticket: Ticket, setup: Setup, failure: Failure) -> Verdicts:
     if quote := ticket.shows(NO_KERNEL):
         fixes = _fitting_torch(setup, ticket)
@@ -179,8 +178,8 @@ def no_kernel(ticket: Ticket, setup: Setup, failure: Failure) -> Verdicts:
         ):
             fixes = []
         again = Fix("if it comes from an extension, build that again on this GPU")
-        finding = reported(
-            fit.ARCH_UNSUPPORTED, "This build has no kernels for this GPU.", [quote], *fixes, again
+        finding = fit.ARCH_UNSUPPORTED.reported(
+            "This build has no kernels for this GPU.", [quote], *fixes, again
         )
         only_warned = re.search(r"is not compatible|supports|supported by this", quote)
         # torch's own warning also fires for a higher minor, which its kernels do serve.
@@ -213,7 +212,7 @@ def _broken_imports(ticket: Ticket) -> dict[str, str]:
     return found
 
 
-@in_tickets(companions.COMPANION_MISMATCH)
+@ticket_check(companions.COMPANION_MISMATCH)
 def companion(ticket: Ticket, setup: Setup, failure: Failure) -> Verdicts:
     broken = {name: quote for name, quote in _broken_imports(ticket).items() if name in COMPANIONS}
     if quote := ticket.shows(PARTED):
@@ -226,11 +225,11 @@ def companion(ticket: Ticket, setup: Setup, failure: Failure) -> Verdicts:
         if setup.torch and setup.torch.flavour:
             fix = companions.matching_companion(name, setup.torch, setup)
         summary = f"{name} was not built for the installed torch."
-        finding = reported(companions.COMPANION_MISMATCH, summary, [quote], fix)
-        yield from in_passing(failure, finding) if "image Python" in quote else [finding]
+        finding = companions.COMPANION_MISMATCH.reported(summary, [quote], fix)
+        yield from failure.as_side_note(finding) if "image Python" in quote else [finding]
 
 
-@in_tickets(companions.EXTENSION_ABI)
+@ticket_check(companions.EXTENSION_ABI)
 def extension(ticket: Ticket, setup: Setup, failure: Failure) -> Verdicts:
     broken = {
         name: quote for name, quote in _broken_imports(ticket).items() if name not in COMPANIONS
@@ -243,47 +242,45 @@ def extension(ticket: Ticket, setup: Setup, failure: Failure) -> Verdicts:
             "delete its build folder, and build it again with this torch and its CUDA",
             risk="changes-packages",
         )
-        finding = reported(
-            companions.EXTENSION_ABI,
+        finding = companions.EXTENSION_ABI.reported(
             f"{name} was not built for the installed torch.".replace("an ext", "An ext"),
             [quote],
             companions.rebuild(name, setup) if name in EXTENSIONS else fix,
         )
         needed = broken or ticket.line_with(r"No operator found for .?memory_efficient_attention")
-        yield from [finding] if needed else in_passing(failure, finding)
+        yield from [finding] if needed else failure.as_side_note(finding)
 
 
-@in_tickets(companions.NUMPY_ABI)
+@ticket_check(companions.NUMPY_ABI)
 def numpy(ticket: Ticket, setup: Setup, failure: Failure) -> Verdicts:
     warned, failed = ticket.shows(OLD_NUMPY_BUILD), ticket.shows(NO_ARRAYS)
     if warned or failed:
         too_old = "against API version" in warned
         steps = install(setup, *["--upgrade"] * too_old, "numpy<2")
-        finding = reported(
-            companions.NUMPY_ABI,
+        finding = companions.NUMPY_ABI.reported(
             "A compiled package was built for another NumPy than the one that is installed.",
             [warned, failed],
             Fix("install the last NumPy 1", steps, "changes-packages"),
         )
-        yield from [finding] if failed or "Error" in warned else in_passing(failure, finding)
+        yield from [finding] if failed or "Error" in warned else failure.as_side_note(finding)
 
 
-@in_tickets(RULES["paddle"].cpu_build)
+@ticket_check(RULES["paddle"].cpu_build)
 def cpu_paddle(ticket: Ticket) -> Verdicts:
     if quote := ticket.shows(NO_GPU_IN_PADDLE):
         fix = Fix(
             "replace paddlepaddle with the build for that accelerator", risk="changes-packages"
         )
-        yield reported(RULES["paddle"].cpu_build, "Paddle is a CPU build.", [quote], fix, RUN_THERE)
+        yield RULES["paddle"].cpu_build.reported("Paddle is a CPU build.", [quote], fix, RUN_THERE)
 
 
-@in_tickets(RULES["jax"].cpu_build)
+@ticket_check(RULES["jax"].cpu_build)
 def cpu_jax(ticket: Ticket, setup: Setup, failure: Failure) -> Verdicts:
     if quote := ticket.shows(NO_GPU_IN_JAX):
         fix = Fix(
             "install its plugin", install(setup, "--upgrade", "jax[cuda12]"), "changes-packages"
         )
         fixes = [Fix("run JAX under WSL2")] if setup.host.windows else [fix]
-        yield from in_passing(
-            failure, reported(RULES["jax"].cpu_build, "JAX has no GPU plugin.", [quote], *fixes)
+        yield from failure.as_side_note(
+            RULES["jax"].cpu_build.reported("JAX has no GPU plugin.", [quote], *fixes)
         )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from accel_doctor.api import Fix, Verdicts, sign
+from accel_doctor.api import Fix, Verdicts, sign, ticket_check
 from accel_doctor.facts.tickets import Ticket
 from accel_doctor_checks.checkpoint.fixes import RESAVE_LEGACY, remedies
 from accel_doctor_checks.checkpoint.rules import (
@@ -13,7 +13,6 @@ from accel_doctor_checks.checkpoint.rules import (
     KEY_PREFIX,
     WEIGHTS_ONLY,
 )
-from accel_doctor_checks.tickets.reported import in_tickets, reported
 
 ABSENT_DEVICE = sign(
     "deserialize object on", "to map your storages to", "know how to restore data location"
@@ -83,7 +82,7 @@ def _damage(ticket: Ticket) -> str:
     return ticket.shows(DAMAGED) or (ticket.shows(CUT_SHORT) if loading else "")
 
 
-@in_tickets(CORRUPT)
+@ticket_check(CORRUPT)
 def corrupt(ticket: Ticket) -> Verdicts:
     if quote := _damage(ticket):
         summary, kind = "The checkpoint is cut short or damaged.", ""
@@ -91,14 +90,13 @@ def corrupt(ticket: Ticket) -> Verdicts:
             summary, kind = "The file is a Git LFS pointer, not the checkpoint.", "lfs-pointer"
         elif re.search(r"key, '<'|operand 60", quote):
             summary, kind = "The file is a saved web page, not the checkpoint.", "web-page"
-        yield reported(CORRUPT, summary, [quote], *remedies(kind), _INSPECT)
+        yield CORRUPT.reported(summary, [quote], *remedies(kind), _INSPECT)
 
 
-@in_tickets(DEVICE_UNAVAILABLE)
+@ticket_check(DEVICE_UNAVAILABLE)
 def absent_device(ticket: Ticket) -> Verdicts:
     if quote := ticket.shows(ABSENT_DEVICE) or fails_while_restoring(ticket):
-        yield reported(
-            DEVICE_UNAVAILABLE,
+        yield DEVICE_UNAVAILABLE.reported(
             "torch.load puts each tensor back on the device that it was saved from, which is "
             "absent or full here.",
             [quote, ticket.line_with(_RESTORING), 'model.to("cpu") does not affect torch.load.'],
@@ -107,13 +105,12 @@ def absent_device(ticket: Ticket) -> Verdicts:
         )
 
 
-@in_tickets(WEIGHTS_ONLY)
+@ticket_check(WEIGHTS_ONLY)
 def refused(ticket: Ticket) -> Verdicts:
     if _damage(ticket):
         return
     if quote := ticket.shows(NOT_A_ZIP):
-        yield reported(
-            WEIGHTS_ONLY,
+        yield WEIGHTS_ONLY.reported(
             "The file is not a zip, and from 2.16 on torch's safe loader reads nothing else.",
             [quote, "An old checkpoint is refused so, and so is a file that is no checkpoint."],
             _INSPECT,
@@ -121,8 +118,7 @@ def refused(ticket: Ticket) -> Verdicts:
         )
     elif quote := ticket.shows(REFUSED):
         named = ticket.search(r"Unsupported global: GLOBAL ([\w.]{1,100})")
-        yield reported(
-            WEIGHTS_ONLY,
+        yield WEIGHTS_ONLY.reported(
             "torch's safe loader, the default from 2.6 on, refuses "
             f"{named[1] if named else 'what the file holds'}.",
             [quote],
@@ -156,15 +152,14 @@ def _other_prefix(missing: list[str], unexpected: list[str]) -> Verdicts:
         short, long = sorted((lacking, saved), key=len)
         if long.endswith(f".{short}"):
             extra, verb = long.removesuffix(short), "remove" if long is saved else "add"
-            yield reported(
-                KEY_PREFIX,
+            yield KEY_PREFIX.reported(
                 f"The checkpoint's keys and the model's differ by the prefix {extra!r}.",
                 [f"The model has {lacking}.", f"The checkpoint has {saved}."],
                 Fix(f"{verb} that prefix in the checkpoint's keys before load_state_dict"),
             )
 
 
-@in_tickets(KEY_PREFIX)
+@ticket_check(KEY_PREFIX)
 def prefix(ticket: Ticket) -> Verdicts:
     def wrappers(keys: list[str]) -> set[tuple[str, ...]]:
         return {tuple(re.findall(_WRAPPER, key)) for key in keys}
@@ -186,8 +181,7 @@ def prefix(ticket: Ticket) -> Verdicts:
     fixes = [Fix("write a copy without the prefix, with your names for FILE and OUT", [_COPY])]
     if not in_file:
         fixes = [Fix("load the weights before wrapping the model, or into model.module")]
-    yield reported(
-        KEY_PREFIX,
+    yield KEY_PREFIX.reported(
         f"The keys of the {'checkpoint' if in_file else 'model'} carry a wrapper's prefix that "
         "the other's lack.",
         [

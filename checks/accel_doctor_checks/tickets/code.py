@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import re
 
-from accel_doctor.api import Fix, SetEnv, Verdicts, sign
+from accel_doctor.api import Fix, SetEnv, Verdicts, sign, ticket_check
 from accel_doctor.facts.tickets import Ticket
 from accel_doctor_checks.code_rules import DATAPARALLEL_PRIMARY, DEVICE_ASSERT, DEVICE_MISMATCH
-from accel_doctor_checks.tickets.reported import in_tickets, reported
 
 NOT_ON_PRIMARY = sign(
     "must have its parameters and buffers on device",
@@ -61,14 +60,14 @@ _ASSERTIONS = {
 }
 
 
-@in_tickets(DATAPARALLEL_PRIMARY)
+@ticket_check(DATAPARALLEL_PRIMARY)
 def not_on_primary(ticket: Ticket) -> Verdicts:
     if quote := ticket.shows(NOT_ON_PRIMARY):
         named = re.search(r"cuda:\d+(?= \(device_ids)", quote)
         target = f'"{named.group()}"' if named else "device_ids[0]"
         summary = "The model is not on the first of DataParallel's device_ids."
-        yield reported(
-            DATAPARALLEL_PRIMARY, summary, [quote], Fix(f"move all of it there: model.to({target})")
+        yield DATAPARALLEL_PRIMARY.reported(
+            summary, [quote], Fix(f"move all of it there: model.to({target})")
         )
 
 
@@ -85,7 +84,7 @@ def _names_two_devices(quote: str) -> bool:
     )
 
 
-@in_tickets(DEVICE_MISMATCH)
+@ticket_check(DEVICE_MISMATCH)
 def two_devices(ticket: Ticket) -> Verdicts:
     if quote := ticket.shows(TWO_DEVICES) or next(
         filter(_names_two_devices, ticket.quotes(TWO_TYPES)), ""
@@ -95,18 +94,17 @@ def two_devices(ticket: Ticket) -> Verdicts:
         )
         if re.search("to numpy|1D CPU|be pinned", quote):
             fix = "this operation takes a CPU tensor: pass x.cpu()"
-        yield reported(
-            DEVICE_MISMATCH, "An operation gets a tensor from the wrong device.", [quote], Fix(fix)
+        yield DEVICE_MISMATCH.reported(
+            "An operation gets a tensor from the wrong device.", [quote], Fix(fix)
         )
 
 
-@in_tickets(DEVICE_ASSERT)
+@ticket_check(DEVICE_ASSERT)
 def asserted(ticket: Ticket) -> Verdicts:
     if quote := ticket.shows(ASSERTED):
         assertion = ticket.line_with(r"Assertion .* failed")
         meanings = (meaning for mark, meaning in _ASSERTIONS.items() if re.search(mark, assertion))
-        yield reported(
-            DEVICE_ASSERT,
+        yield DEVICE_ASSERT.reported(
             next(
                 meanings,
                 "A kernel's assertion failed, most often on a label or an index out of range.",

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import re
 
-from accel_doctor.api import Fix, SetEnv, Verdicts, sign
+from accel_doctor.api import Fix, SetEnv, Verdicts, sign, ticket_check
 from accel_doctor.facts.host import Environment
+from accel_doctor.facts.setup import Setup
 from accel_doctor.facts.tickets import Failure, Ticket
 from accel_doctor.knowledge import cuda, versions
-from accel_doctor_checks.python_setup import Setup
 from accel_doctor_checks.pytorch.toolkit import MISMATCH, MISSING
-from accel_doctor_checks.tickets.reported import in_passing, in_tickets, reported
 
 NO_COMPILER = sign(
     "CUDA_HOME environment variable is not set",
@@ -70,7 +69,7 @@ def _install(release: versions.Version, or_newer: str = "") -> Fix:
     )
 
 
-@in_tickets(MISSING)
+@ticket_check(MISSING)
 def missing(ticket: Ticket, setup: Setup, environment: Environment, failure: Failure) -> Verdicts:
     if not (quote := ticket.shows(NO_COMPILER)):
         return
@@ -80,16 +79,15 @@ def missing(ticket: Ticket, setup: Setup, environment: Environment, failure: Fai
     )
     folders = [part.removesuffix("/bin") for part in value.split(":") if part.startswith("/")]
     if folders and (":" in value or value.rstrip("/").endswith("/bin") or "/bin/bin/" in quote):
-        yield reported(
-            MISSING,
+        yield MISSING.reported(
             f"CUDA_HOME is {value!r}, and has to be the toolkit's one folder.",
             [quote],
             Fix("name that folder alone", [SetEnv("CUDA_HOME", folders[-1])]),
         )
         return
     fix = _install(setup.torch.cuda if setup.torch else ())
-    finding = reported(
-        MISSING, "Compiling this needs a CUDA toolkit, and none is found.", [quote], fix
+    finding = MISSING.reported(
+        "Compiling this needs a CUDA toolkit, and none is found.", [quote], fix
     )
     # People type `nvcc -V` for any GPU trouble, and torch runs without it.
     typed = re.search(
@@ -98,17 +96,17 @@ def missing(ticket: Ticket, setup: Setup, environment: Environment, failure: Fai
     if not typed or ticket.line_with(r"^make|ninja|setup\.py"):
         yield finding
     elif not failure.no_device:
-        yield from in_passing(failure, finding)
+        yield from failure.as_side_note(finding)
 
 
-@in_tickets(MISMATCH)
+@ticket_check(MISMATCH)
 def mismatch(ticket: Ticket, setup: Setup) -> Verdicts:
     wanted, nvcc = setup.torch.cuda if setup.torch else (), ticket.shows(NVCC)
     if quote := next(ticket.quotes(OTHER_MAJOR, after=1), ""):
         stated = re.search(r"(?:PyTorch \(|compiled with (?:Cuda )?)(\d+\.\d)", quote)
         fix = _install(versions.parse(stated[1]) if stated else wanted)
-        yield reported(
-            MISMATCH, "nvcc is not the CUDA version that torch was built with.", [quote, nvcc], fix
+        yield MISMATCH.reported(
+            "nvcc is not the CUDA version that torch was built with.", [quote, nvcc], fix
         )
     elif quote := ticket.shows(UNKNOWN_GPU):
         asked = re.search(r"(?:compute|sm)_(\d{1,2})(\d)", quote)
@@ -119,4 +117,4 @@ def mismatch(ticket: Ticket, setup: Setup) -> Verdicts:
         else:
             summary = "nvcc is too old for this GPU."
             fix = _install(max(wanted, cuda.first_toolkit(capability)), " or a later one")
-        yield reported(MISMATCH, summary, [quote, nvcc], fix)
+        yield MISMATCH.reported(summary, [quote, nvcc], fix)

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from accel_doctor.api import Fix, Verdicts, sign
+from accel_doctor.api import Fix, Verdicts, sign, ticket_check
 from accel_doctor.facts.host import Environment, Host
+from accel_doctor.facts.setup import Setup
 from accel_doctor.facts.tickets import Failure, Ticket
 from accel_doctor.facts.vendors import SmiReading
 from accel_doctor_checks import device_rules as rules
 from accel_doctor_checks.device_fixes import read_the_log, reboot
 from accel_doctor_checks.loader_fixes import without
 from accel_doctor_checks.nvidia.access import container_fixes, install_driver
-from accel_doctor_checks.python_setup import Setup
-from accel_doctor_checks.tickets.reported import by_sign, in_passing, in_tickets, reported
 
 TWO_VERSIONS = sign(
     "Driver/library version mismatch",
@@ -145,14 +144,13 @@ def _compat_is_suspect(ticket: Ticket, host: Host, smi: SmiReading | None) -> bo
     return bool(ticket.shows(ERROR_804) or host.container or (smi and smi.runtime))
 
 
-@in_tickets(rules.COMPAT_LIBRARY)
+@ticket_check(rules.COMPAT_LIBRARY)
 def compat(
     ticket: Ticket, host: Host, environment: Environment, smi: SmiReading | None
 ) -> Verdicts:
     quote = ticket.shows(ERROR_804) or ticket.shows(ERROR_803)
     if quote and _compat_is_suspect(ticket, host, smi):
-        yield reported(
-            rules.COMPAT_LIBRARY,
+        yield rules.COMPAT_LIBRARY.reported(
             "A forward-compatibility libcuda loads in place of the driver's own, and cannot work "
             "here.",
             [quote, ticket.line_with(r"/compat\b|cuda-compat")],
@@ -162,12 +160,11 @@ def compat(
         )
 
 
-@in_tickets(rules.VERSION_MISMATCH)
+@ticket_check(rules.VERSION_MISMATCH)
 def two_versions(ticket: Ticket, host: Host, smi: SmiReading | None) -> Verdicts:
     by_code = "" if _compat_is_suspect(ticket, host, smi) else ticket.shows(ERROR_803)
     if quote := ticket.shows(TWO_VERSIONS) or by_code:
-        yield reported(
-            rules.VERSION_MISMATCH,
+        yield rules.VERSION_MISMATCH.reported(
             "The loaded kernel module and the driver's libraries are different versions.",
             [quote, ticket.line_with(r"NVRM version:")],
             reboot(host, ", which loads the module that was installed with the libraries"),
@@ -179,12 +176,11 @@ def two_versions(ticket: Ticket, host: Host, smi: SmiReading | None) -> Verdicts
         )
 
 
-@in_tickets(rules.STUB_LIBRARY)
+@ticket_check(rules.STUB_LIBRARY)
 def stub(ticket: Ticket, environment: Environment, failure: Failure) -> Verdicts:
     on_path = _folders(environment, "stubs") or ticket.line_with(r"/stubs/libcuda\.so")
     if quote := ticket.shows(STUB) or (failure.no_device if on_path else ""):
-        yield reported(
-            rules.STUB_LIBRARY,
+        yield rules.STUB_LIBRARY.reported(
             "A toolkit's stub for linking loads in place of the driver.",
             [quote, ticket.line_with(r"/stubs\b")],
             _off_the_path(environment, "stubs"),
@@ -196,7 +192,7 @@ def _is_contained(ticket: Ticket, host: Host) -> bool:
     return bool(host.container) and not ticket.line_with("nvidia-container-cli")
 
 
-@in_tickets(rules.NOT_LOADED)
+@ticket_check(rules.NOT_LOADED)
 def not_loaded(ticket: Ticket, setup: Setup, failure: Failure, smi: SmiReading | None) -> Verdicts:
     host, unloaded = setup.host, ticket.shows(NO_MODULE)
     elsewhere = _is_contained(ticket, host) or setup.other_vendor or ticket.shows(NOT_PASSED_IN)
@@ -217,15 +213,15 @@ def not_loaded(ticket: Ticket, setup: Setup, failure: Failure, smi: SmiReading |
         )
     if quote := unloaded or ticket.shows(NO_LIBRARY):
         summary = "The driver is not installed, or its module is not loaded."
-        finding = reported(rules.NOT_LOADED, summary, [quote], *fixes)
+        finding = rules.NOT_LOADED.reported(summary, [quote], *fixes)
         firm = unloaded or "Error" in quote or "Found no" in quote
         if firm and "dlerror" not in quote:
             yield finding
         elif not failure.device_works:
-            yield from in_passing(failure, finding)
+            yield from failure.as_side_note(finding)
 
 
-@in_tickets(rules.NO_CONTAINER_DEVICE)
+@ticket_check(rules.NO_CONTAINER_DEVICE)
 def container(ticket: Ticket, host: Host, failure: Failure, smi: SmiReading | None) -> Verdicts:
     rule, inside = rules.NO_CONTAINER_DEVICE, _is_contained(ticket, host)
     started_bare = ticket.line_with(r"docker run\b") and not ticket.line_with(
@@ -235,8 +231,7 @@ def container(ticket: Ticket, host: Host, failure: Failure, smi: SmiReading | No
     lacks = ticket.shows(NO_LIBRARY) or unloaded or (failure.no_device if started_bare else "")
     if quote := ticket.shows(NO_TOOLKIT):
         configure = ("sudo", "nvidia-ctk", "runtime", "configure", "--runtime=docker")
-        yield reported(
-            rule,
+        yield rule.reported(
             "The container engine cannot hand out GPUs: NVIDIA's container toolkit is not set up.",
             [quote],
             Fix(
@@ -246,8 +241,7 @@ def container(ticket: Ticket, host: Host, failure: Failure, smi: SmiReading | No
             ),
         )
     elif quote := ticket.shows(REVOKED):
-        yield reported(
-            rule,
+        yield rule.reported(
             "A running container has lost access to its GPUs. A systemd reload on the host does "
             "that.",
             [quote],
@@ -260,24 +254,20 @@ def container(ticket: Ticket, host: Host, failure: Failure, smi: SmiReading | No
         )
     elif quote := ticket.shows(NOT_PASSED_IN) or (lacks if inside else ""):
         summary = "The container was not given the host's GPUs."
-        finding = reported(rule, summary, [quote], *container_fixes(host, lacks_compute=False))
+        finding = rule.reported(summary, [quote], *container_fixes(host, lacks_compute=False))
         yield from [] if failure.is_elsewhere and "Error" not in quote else [finding]
     elif started_bare and smi and not failure.device_works:
         summary = "The container is started without an option that gives it the host's GPUs."
-        yield from in_passing(
-            failure,
-            reported(
-                rule, summary, [ticket.line_with("docker run")], *container_fixes(host, False)
-            ),
+        yield from failure.as_side_note(
+            rule.reported(summary, [ticket.line_with("docker run")], *container_fixes(host, False)),
         )
 
 
-@in_tickets(rules.PERMISSION)
+@ticket_check(rules.PERMISSION)
 def permission(ticket: Ticket, failure: Failure) -> Verdicts:
     closed = ticket.line_with(r"^crw-rw----.* /dev/(?:nvidia\d|kfd)") if failure.no_device else ""
     if quote := ticket.shows(REFUSED) or ticket.line_with(_CLOSED_NODE) or closed:
-        yield reported(
-            rules.PERMISSION,
+        yield rules.PERMISSION.reported(
             "This user may not open the device nodes.",
             [quote],
             Fix(
@@ -288,20 +278,26 @@ def permission(ticket: Ticket, failure: Failure) -> Verdicts:
         )
 
 
-fabric = by_sign(
-    rules.FABRIC_MANAGER,
-    FABRIC,
-    "CUDA is waiting for the NVSwitch fabric manager, which is not running or not ready.",
-    Fix(
-        "install nvidia-fabricmanager on the host at exactly the driver's version, and start it",
-        [("sudo", "systemctl", "enable", "--now", "nvidia-fabricmanager")],
-        "changes-system",
-    ),
-    Fix("in a virtual machine whose lspci shows no NVSwitch, have it started on the hypervisor"),
-)
+@ticket_check(rules.FABRIC_MANAGER)
+def fabric(ticket: Ticket) -> Verdicts:
+    if quote := ticket.shows(FABRIC):
+        yield rules.FABRIC_MANAGER.reported(
+            "CUDA is waiting for the NVSwitch fabric manager, which is not running or not ready.",
+            [quote],
+            Fix(
+                "install nvidia-fabricmanager on the host at exactly the driver's version, and "
+                "start it",
+                [("sudo", "systemctl", "enable", "--now", "nvidia-fabricmanager")],
+                "changes-system",
+            ),
+            Fix(
+                "in a virtual machine whose lspci shows no NVSwitch, have it started on the "
+                "hypervisor"
+            ),
+        )
 
 
-@in_tickets(rules.INIT_FAILED)
+@ticket_check(rules.INIT_FAILED)
 def no_start(ticket: Ticket, host: Host) -> Verdicts:
     if quote := ticket.shows(NO_START):
         steps = [host.as_root("rmmod", "nvidia_uvm"), host.as_root("modprobe", "nvidia_uvm")]
@@ -312,6 +308,6 @@ def no_start(ticket: Ticket, host: Host) -> Verdicts:
             fix if host.manages_driver or "busy" in quote else read_the_log(host),
             reboot(host),
         ]
-        yield reported(
-            rules.INIT_FAILED, "CUDA does not start.", [quote], *fixes, severity="warning"
+        yield rules.INIT_FAILED.reported(
+            "CUDA does not start.", [quote], *fixes, severity="warning"
         )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from accel_doctor.api import Fix, Verdicts, sign
+from accel_doctor.api import Fix, Verdicts, sign, ticket_check
 from accel_doctor.facts.devices import Inventory
 from accel_doctor.facts.host import Host
 from accel_doctor.facts.nvidia import KernelLog
@@ -10,7 +10,6 @@ from accel_doctor.facts.tickets import Ticket
 from accel_doctor.knowledge.xid import UNLISTED, XIDS, needs_reset
 from accel_doctor_checks.device_fixes import read_the_log, reboot
 from accel_doctor_checks.device_rules import LOST, UNRESPONSIVE, XID
-from accel_doctor_checks.tickets.reported import in_tickets, reported
 
 GONE = sign(
     "fallen off the bus",
@@ -40,7 +39,7 @@ _STUCK_PROCESS = r"^\S+ \d+ .* D[l<s+]* .*\bnvidia-smi|^\d+ (?:\S+ )?D[l<s+]* .*
 _FALLEN_OFF, _JOBS_OWN = 79, (13, 31, 43, 45, 69)
 
 
-@in_tickets(LOST)
+@ticket_check(LOST)
 def lost(
     ticket: Ticket, host: Host, log: KernelLog, inventories: list[Inventory] | None
 ) -> Verdicts:
@@ -51,17 +50,17 @@ def lost(
     ]
     if any(quotes):
         fix = reboot(host, "; if it happens again, have the card's power and seating checked")
-        yield reported(LOST, "A device no longer answers the driver.", quotes, fix)
+        yield LOST.reported("A device no longer answers the driver.", quotes, fix)
 
 
-@in_tickets(UNRESPONSIVE)
+@ticket_check(UNRESPONSIVE)
 def unresponsive(ticket: Ticket, host: Host) -> Verdicts:
     if quote := ticket.shows(HUNG) or ticket.line_with(_STUCK_PROCESS):
         read = read_the_log(host)
-        yield reported(UNRESPONSIVE, "Calls to the driver hang.", [quote], read, reboot(host))
+        yield UNRESPONSIVE.reported("Calls to the driver hang.", [quote], read, reboot(host))
 
 
-@in_tickets(XID)
+@ticket_check(XID)
 def xids(ticket: Ticket, host: Host, log: KernelLog) -> Verdicts:
     events = list({event.code: event for event in log.xids}.values())
     serious = [event for event in events if event.code not in _JOBS_OWN]
@@ -69,8 +68,7 @@ def xids(ticket: Ticket, host: Host, log: KernelLog) -> Verdicts:
         resets = [event for event in serious if needs_reset(event.code, event.line)]
         event = (resets or serious or events)[0]
         known = XIDS.get(event.code, UNLISTED)
-        yield reported(
-            XID,
+        yield XID.reported(
             f"The driver logged Xid {event.code}: {known.meaning}.",
             [logged.line for logged in events[:6]],
             Fix(known.action[0].lower() + known.action[1:-1]),
@@ -78,4 +76,4 @@ def xids(ticket: Ticket, host: Host, log: KernelLog) -> Verdicts:
         )
     elif quote := ticket.shows(BAD_MEMORY):
         fix = reboot(host, ", and have the card examined if it happens again")
-        yield reported(XID, "The GPU had a hardware error that it cannot correct.", [quote], fix)
+        yield XID.reported("The GPU had a hardware error that it cannot correct.", [quote], fix)

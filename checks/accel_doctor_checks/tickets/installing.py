@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import re
 
-from accel_doctor.api import Fix, Verdicts, sign
+from accel_doctor.api import Fix, Verdicts, sign, ticket_check
+from accel_doctor.facts.setup import Setup
 from accel_doctor.facts.tickets import Ticket
 from accel_doctor.knowledge import versions
 from accel_doctor.knowledge.torch_builds import builds
-from accel_doctor_checks.python_setup import Setup
 from accel_doctor_checks.pytorch.presence import IMPORT_FAILED, MISSING, NO_WHEEL
-from accel_doctor_checks.tickets.reported import RUN_THERE, in_tickets, reported
+from accel_doctor_checks.tickets.reported import RUN_THERE
 
 NO_FILE = sign(
     "version that satisfies the requirement torch",
@@ -44,7 +44,7 @@ BROKEN = sign(
 IN_IMPORT = sign("from torch._C import", "in _load_global_deps")
 
 
-@in_tickets(NO_WHEEL)
+@ticket_check(NO_WHEEL)
 def no_wheel(ticket: Ticket, setup: Setup) -> Verdicts:
     quote = next(ticket.quotes(NO_FILE), "")
     if not quote or ticket.shows(OFFLINE) or re.search(r"(?:requirement|for) torch[-_]", quote):
@@ -66,8 +66,7 @@ def no_wheel(ticket: Ticket, setup: Setup) -> Verdicts:
         if fits and release and setup.host.machine == "x86_64":
             return
     this = f"Python {versions.show(python.version)}" if python.version else "this Python"
-    yield reported(
-        NO_WHEEL,
+    yield NO_WHEEL.reported(
         f"The torch that was asked for has no wheel for {'32-bit ' * (python.bits == 32)}{this} "
         "on this platform.",
         [quote, evidence],
@@ -79,7 +78,7 @@ def no_wheel(ticket: Ticket, setup: Setup) -> Verdicts:
     )
 
 
-@in_tickets(MISSING)
+@ticket_check(MISSING)
 def missing(ticket: Ticket) -> Verdicts:
     if quote := ticket.line_with(r"No module named ['\"]?torch['\"]?(?![\w.-])"):
         fixes = [
@@ -90,10 +89,10 @@ def missing(ticket: Ticket) -> Verdicts:
         ]
         if ticket.line_with(r"pip-build-env|get_requires_for_build|Getting requirements to build"):
             fixes.insert(0, Fix("pip builds in an empty environment: add --no-build-isolation"))
-        yield reported(MISSING, "The interpreter that ran this has no torch.", [quote], *fixes)
+        yield MISSING.reported("The interpreter that ran this has no torch.", [quote], *fixes)
 
 
-@in_tickets(IMPORT_FAILED)
+@ticket_check(IMPORT_FAILED)
 def import_failed(ticket: Ticket, setup: Setup) -> Verdicts:
     in_import = (
         re.search(r"(?:Import|OS)Error.*", quote) for quote in ticket.quotes(IN_IMPORT, after=4)
@@ -115,4 +114,4 @@ def import_failed(ticket: Ticket, setup: Setup) -> Verdicts:
         fixes.insert(
             0, Fix("install the latest Microsoft Visual C++ Redistributable", risk="changes-system")
         )
-    yield reported(IMPORT_FAILED, "`import torch` fails.", [quote], *fixes)
+    yield IMPORT_FAILED.reported("`import torch` fails.", [quote], *fixes)

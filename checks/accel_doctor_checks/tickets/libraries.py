@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 
-from accel_doctor.api import Fix, Rule, SetEnv, Verdicts, sign
+from accel_doctor.api import Fix, Rule, SetEnv, Verdicts, sign, ticket_check
 from accel_doctor.facts.host import Environment, Host
 from accel_doctor.facts.tickets import Failure, Ticket
 from accel_doctor_checks.loader_fixes import without
@@ -15,7 +15,7 @@ from accel_doctor_checks.pytorch.libraries import (
     LIBRARY_MISSING,
     SHADOWED,
 )
-from accel_doctor_checks.tickets.reported import RUN_THERE, in_passing, in_tickets, reported
+from accel_doctor_checks.tickets.reported import RUN_THERE
 
 NOT_FOUND = sign(
     "cannot open shared object file",
@@ -87,8 +87,7 @@ def _missing(
     if not absent:
         return
     path = "PATH" if host.windows else "LD_LIBRARY_PATH"
-    finding = reported(
-        rule,
+    finding = rule.reported(
         f"{', '.join(list(absent)[:4])} cannot be found.",
         list(absent.values())[:4],
         Fix(
@@ -106,16 +105,16 @@ def _missing(
     elif (
         not failure.device_works and (ticket.shows(GAVE_UP) or failure.no_device or len(absent) > 1)
     ) or (not failure.device_works and not ticket.line_with("Ignore above cudart")):
-        yield from in_passing(failure, finding)
+        yield from failure.as_side_note(finding)
 
 
-@in_tickets(LIBRARY_MISSING)
+@ticket_check(LIBRARY_MISSING)
 def library_missing(ticket: Ticket, failure: Failure, host: Host) -> Verdicts:
     absent = {name: quote for name, quote in _absent(ticket).items() if "cudnn" not in name}
     yield from _missing(LIBRARY_MISSING, absent, ticket, failure, host)
 
 
-@in_tickets(CUDNN_MISSING)
+@ticket_check(CUDNN_MISSING)
 def cudnn_missing(ticket: Ticket, failure: Failure, host: Host) -> Verdicts:
     absent = {name: quote for name, quote in _absent(ticket).items() if "cudnn" in name}
     if not absent and (quote := ticket.shows(NO_CUDNN)):
@@ -145,12 +144,11 @@ def _traced_rival(ticket: Ticket) -> str:
     return ""
 
 
-@in_tickets(SHADOWED)
+@ticket_check(SHADOWED)
 def shadowed(ticket: Ticket, environment: Environment, host: Host) -> Verdicts:
     quotes = (quote for quote in ticket.quotes(SYMBOL, after=1) if re.search(_CUDAS_SYMBOL, quote))
     if quote := next(quotes, "") or _traced_rival(ticket):
-        yield reported(
-            SHADOWED,
+        yield SHADOWED.reported(
             "Another version of a CUDA library loads in place of the one that the wheels brought.",
             [quote, ticket.line_with(r"LD_LIBRARY_PATH[=:]")],
             _unshadow(environment, host),
@@ -158,7 +156,7 @@ def shadowed(ticket: Ticket, environment: Environment, host: Host) -> Verdicts:
         )
 
 
-@in_tickets(CUDNN_MISMATCH)
+@ticket_check(CUDNN_MISMATCH)
 def cudnn_mismatch(
     ticket: Ticket, environment: Environment, host: Host, failure: Failure
 ) -> Verdicts:
@@ -169,10 +167,9 @@ def cudnn_mismatch(
             ),
             Fix("install the cuDNN that the framework was compiled with", risk="changes-packages"),
         ]
-        finding = reported(
-            CUDNN_MISMATCH,
+        finding = CUDNN_MISMATCH.reported(
             "The cuDNN that loads is not one that the framework can use.",
             [quote],
             *(fixes if "PyTorch" in quote else reversed(fixes)),
         )
-        yield from [finding] if ticket.shows(OTHER_CUDNN) else in_passing(failure, finding)
+        yield from [finding] if ticket.shows(OTHER_CUDNN) else failure.as_side_note(finding)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from accel_doctor.api import Fix, SetEnv, Verdicts, sign
+from accel_doctor.api import Fix, SetEnv, Verdicts, sign, ticket_check
 from accel_doctor.facts.devices import Device
 from accel_doctor.facts.host import Environment
 from accel_doctor.facts.masks import read_mask
@@ -16,13 +16,7 @@ from accel_doctor_checks.code_rules import INVALID_ORDINAL, MASK_SET_LATE
 from accel_doctor_checks.device_rules import HIDES_ALL, ORDER, TOO_FEW, TRUNCATED
 from accel_doctor_checks.masks import seems_to_name
 from accel_doctor_checks.nvidia.visibility import MASK
-from accel_doctor_checks.tickets.reported import (
-    RUN_THERE,
-    by_sign,
-    in_passing,
-    in_tickets,
-    reported,
-)
+from accel_doctor_checks.tickets.reported import RUN_THERE
 from accel_doctor_checks.wording import counted
 
 BAD_NUMBER = sign(
@@ -54,14 +48,13 @@ _SETS_MASK = rf"os\.environ\[.{MASK}.\] ?="
 _SEEN_AS = r"(?i)(?:\bDevice:? ?|cuda:|get_device_(?:name|properties)\()(\d)\W{1,6}([^\n|]{3,70})"
 
 
-@in_tickets(MASK_SET_LATE)
+@ticket_check(MASK_SET_LATE)
 def set_late(ticket: Ticket, failure: Failure) -> Verdicts:
     setting = ticket.search(_SETS_MASK)
     before = ticket.text[: setting.start()].split("\n")[-30:-1] if setting else []
     started = [line for line in before if re.search(_STARTS_CUDA, line) and "File " not in line]
     if (quote := ticket.shows(CHANGED_COUNT)) or (started and not failure.is_elsewhere):
-        yield reported(
-            MASK_SET_LATE,
+        yield MASK_SET_LATE.reported(
             f"{MASK} is set after CUDA has started, so it has no effect.",
             [quote, *started[:1], ticket.line_with(_SETS_MASK)],
             Fix("set it in the shell, or at the very top of the script"),
@@ -69,7 +62,7 @@ def set_late(ticket: Ticket, failure: Failure) -> Verdicts:
         )
 
 
-@in_tickets(HIDES_ALL)
+@ticket_check(HIDES_ALL)
 def hides_all(
     ticket: Ticket, environment: Environment, failure: Failure, known: Visibility | None
 ) -> Verdicts:
@@ -83,13 +76,13 @@ def hides_all(
     evidence = [quote, ticket.line_with(MASK)]
     if known or not items or not items[0].gpu:
         notes = [f"Item {item.text!r}: {item.note}." for item in items[:1] if item.note]
-        yield reported(HIDES_ALL, f"{MASK}={mask!r} hides every GPU.", evidence + notes, unset)
+        yield HIDES_ALL.reported(f"{MASK}={mask!r} hides every GPU.", evidence + notes, unset)
     elif first := items[0].gpu.number:
         summary = f"{MASK}={mask!r} hides every GPU, unless the machine has more than {first}."
-        yield from in_passing(failure, reported(HIDES_ALL, summary, evidence, unset, RUN_THERE))
+        yield from failure.as_side_note(HIDES_ALL.reported(summary, evidence, unset, RUN_THERE))
 
 
-@in_tickets(TRUNCATED)
+@ticket_check(TRUNCATED)
 def truncated(ticket: Ticket, environment: Environment, failure: Failure) -> Verdicts:
     mask = environment.get(MASK) or ""
     kept, named = [item for item in read_mask(mask, _ANY_MACHINE) if item.gpu], seems_to_name(mask)
@@ -99,8 +92,7 @@ def truncated(ticket: Ticket, environment: Environment, failure: Failure) -> Ver
         fix = Fix("write the indices with plain commas", [SetEnv(MASK, ",".join(named))])
         if len(kept) == len(named):
             fix = Fix(f"name only GPUs that exist: the list ends at {named[given]}")
-        yield reported(
-            TRUNCATED,
+        yield TRUNCATED.reported(
             f"{MASK}={mask!r} seems to name {len(named)} GPUs, but gives {given}.",
             [ticket.line_with(MASK)],
             fix,
@@ -108,7 +100,7 @@ def truncated(ticket: Ticket, environment: Environment, failure: Failure) -> Ver
         )
 
 
-@in_tickets(ORDER)
+@ticket_check(ORDER)
 def order(ticket: Ticket, smi: SmiReading, environment: Environment, failure: Failure) -> Verdicts:
     mask = environment.get(MASK)
     meant = smi.devices if mask is None else [i.gpu for i in read_mask(mask, smi.devices) if i.gpu]
@@ -121,15 +113,15 @@ def order(ticket: Ticket, smi: SmiReading, environment: Environment, failure: Fa
         if actual and logical < len(meant) and meant[logical].capability not in (*seen, ()):
             summary = "CUDA counts these mixed GPUs fastest first, unlike nvidia-smi."
             evidence = f"cuda:{logical} is {actual[0].label}, not {meant[logical].label}."
-            yield reported(ORDER, summary, [evidence], fix, severity="warning")
+            yield ORDER.reported(summary, [evidence], fix, severity="warning")
             return
     if mask and mask[0].isdigit() and len({gpu.name for gpu in smi.devices}) > 1:
         summary = "The GPUs are mixed models, so the mask may select other cards than it seems to."
         labels = [ticket.line_with(MASK), *(gpu.label for gpu in smi.devices[:8])]
-        yield from in_passing(failure, reported(ORDER, summary, labels, fix))
+        yield from failure.as_side_note(ORDER.reported(summary, labels, fix))
 
 
-@in_tickets(INVALID_ORDINAL)
+@ticket_check(INVALID_ORDINAL)
 def bad_number(
     ticket: Ticket, environment: Environment, smi: SmiReading | None, listing: Listing | None
 ) -> Verdicts:
@@ -148,12 +140,14 @@ def bad_number(
         summary = f"{ranks[1]} ranks are started on {counted(count, 'visible GPU')}."
         fix = Fix(f"start at most {count}: change {ranks.group()}")
     renumbered = f"{MASK}={mask!r} numbers the GPUs again from 0." if mask else ""
-    yield reported(INVALID_ORDINAL, summary, [quote, renumbered, ticket.line_with(_RANKS)], fix)
+    yield INVALID_ORDINAL.reported(summary, [quote, renumbered, ticket.line_with(_RANKS)], fix)
 
 
-too_few = by_sign(
-    TOO_FEW,
-    TOO_FEW_FOR_IT,
-    "The job asks for more GPUs than are visible.",
-    Fix("lower its parallel size, or widen the mask or the allocation"),
-)
+@ticket_check(TOO_FEW)
+def too_few(ticket: Ticket) -> Verdicts:
+    if quote := ticket.shows(TOO_FEW_FOR_IT):
+        yield TOO_FEW.reported(
+            "The job asks for more GPUs than are visible.",
+            [quote],
+            Fix("lower its parallel size, or widen the mask or the allocation"),
+        )

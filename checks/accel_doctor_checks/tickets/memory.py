@@ -6,15 +6,24 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from accel_doctor.api import Finding, Fix, Outcome, Rule, SetEnv, Verdicts, parser, sign
+from accel_doctor.api import (
+    Finding,
+    Fix,
+    Outcome,
+    Rule,
+    SetEnv,
+    Verdicts,
+    mib,
+    parser,
+    sign,
+    ticket_check,
+)
 from accel_doctor.facts.host import Environment, Host
 from accel_doctor.facts.tickets import Failure, Ticket
-from accel_doctor.vendors.tables import mib
 from accel_doctor_checks.memory import rules
 from accel_doctor_checks.memory.ledger import Account, Ledger
 from accel_doctor_checks.memory.remedies import free_card, grow_on_demand
 from accel_doctor_checks.tickets.allocation import Allocation
-from accel_doctor_checks.tickets.reported import in_tickets, reported
 from accel_doctor_checks.wording import size
 
 NO_ROOM_FOR_A_HANDLE = sign(
@@ -127,7 +136,7 @@ class _Case(NamedTuple):
                 f"torch keeps {size(oom.cached)} unused, in pieces too small for this request."
             )
             fix = Fix("change how the allocator cuts its memory", [SetEnv(name, value)])
-            return reported(rules.FRAGMENTED, summary, [oom.quote, sums], fix)
+            return rules.FRAGMENTED.reported(summary, [oom.quote, sums], fix)
         return self.too_large([oom.quote, sums])
 
     def by_table(self) -> Finding | None:
@@ -178,12 +187,11 @@ class _Case(NamedTuple):
     def taken_at_start(self, quotes: list[str]) -> Finding:
         name = "JAX" if self.greedy == "jax" else "TensorFlow"
         summary = f"{name} takes most of the card when it starts, which leaves no room beside it."
-        return reported(rules.PREALLOCATED, summary, quotes, grow_on_demand(self.greedy))
+        return rules.PREALLOCATED.reported(summary, quotes, grow_on_demand(self.greedy))
 
     def too_large(self, quotes: list[str]) -> Finding:
         measured = len(quotes) > 1
-        return reported(
-            rules.TOO_LARGE,
+        return rules.TOO_LARGE.reported(
             "The job needs more memory than the card has."
             + ("" if measured else " Nothing here shows another holder."),
             quotes,
@@ -199,7 +207,7 @@ class _Case(NamedTuple):
         moves = free_card(account, self.ledger, self.environment) if account and self.ledger else []
         quotes = [*quotes, _usage(account) if account else ""]
         summary = "Other processes hold the memory that this job needs."
-        return reported(rules.HELD_BY_OTHERS, summary, quotes, *list(moves)[:-1], _PS)
+        return rules.HELD_BY_OTHERS.reported(summary, quotes, *list(moves)[:-1], _PS)
 
     def unaccounted(self, account: Account | None, quotes: list[str]) -> Finding:
         listed = {
@@ -213,8 +221,7 @@ class _Case(NamedTuple):
             for p in holders
             if p.pid not in listed and not re.match(r"nvidia-|Xorg", p.name)
         ]
-        return reported(
-            rules.UNACCOUNTED,
+        return rules.UNACCOUNTED.reported(
             "Memory is in use that no listed process explains: a dead job's leftovers, or a "
             "neighbouring container.",
             [*quotes, _usage(account) if account else "", *suspects[:8]],
@@ -244,7 +251,7 @@ def _check_for(rule: Rule) -> object:
         if cause.finding.rule is rule:
             yield cause.finding
 
-    declare: Callable[[Callable[..., Verdicts]], object] = in_tickets(rule)
+    declare: Callable[[Callable[..., Verdicts]], object] = ticket_check(rule)
     return declare(by_cause)
 
 

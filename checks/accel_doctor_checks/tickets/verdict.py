@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 from accel_doctor.api import Diagnosis, Section, view
 from accel_doctor.facts.devices import Inventory
+from accel_doctor.facts.setup import Setup
 from accel_doctor.facts.tickets import Failure, Listing
 from accel_doctor.knowledge import versions
-from accel_doctor_checks.python_setup import Setup
 
 _THE_JOBS_OWN = ("code.", "checkpoint.", "dataloader.cuda-fork", "memory.workload-too-large")
 _ASK = (

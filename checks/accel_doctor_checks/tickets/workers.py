@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from accel_doctor.api import Fix, Verdicts, sign
+from accel_doctor.api import Fix, Verdicts, sign, ticket_check
 from accel_doctor.facts.host import Host
 from accel_doctor.facts.tickets import Failure, Ticket
 from accel_doctor_checks.dataloader import rules
 from accel_doctor_checks.dataloader.fixes import SHARE_BY_NAME, more_shm
-from accel_doctor_checks.tickets.reported import by_sign, in_passing, in_tickets, reported
 
 NO_SHM = sign(
     "insufficient shared memory",
@@ -107,7 +106,7 @@ def _death(ticket: Ticket) -> str:
     return ticket.shows(QUEUE_KILLED) or ticket.shows(DIED)
 
 
-@in_tickets(rules.SHM_TOO_SMALL)
+@ticket_check(rules.SHM_TOO_SMALL)
 def no_shm(ticket: Ticket, host: Host) -> Verdicts:
     small = ticket.line_with(_SMALL_SHM)
     if not small and not ticket.line_with(r"shm[-_]size|ipc[= ]host"):
@@ -118,26 +117,27 @@ def no_shm(ticket: Ticket, host: Host) -> Verdicts:
     if quote := quote or (symptom if small and not explained else ""):
         fixes = more_shm(host if host.container else None, 8192)
         summary = "/dev/shm is too small for the batches in flight."
-        yield reported(
-            rules.SHM_TOO_SMALL, summary, [quote, small], *fixes, Fix("use fewer workers")
+        yield rules.SHM_TOO_SMALL.reported(
+            summary, [quote, small], *fixes, Fix("use fewer workers")
         )
 
 
-no_files = by_sign(
-    rules.FD_LIMIT,
-    NO_FILES,
-    "The job has run out of file descriptors.",
-    Fix("raise the limit in the shell that starts it", [["ulimit", "-n", "65536"]]),
-    SHARE_BY_NAME,
-)
+@ticket_check(rules.FD_LIMIT)
+def no_files(ticket: Ticket) -> Verdicts:
+    if quote := ticket.shows(NO_FILES):
+        yield rules.FD_LIMIT.reported(
+            "The job has run out of file descriptors.",
+            [quote],
+            Fix("raise the limit in the shell that starts it", [["ulimit", "-n", "65536"]]),
+            SHARE_BY_NAME,
+        )
 
 
-@in_tickets(rules.OVERSIZED_IMAGES)
+@ticket_check(rules.OVERSIZED_IMAGES)
 def huge_image(ticket: Ticket, failure: Failure) -> Verdicts:
     quote = ticket.shows(HUGE_IMAGE)
     if quote and not ("Warning" in quote and failure.is_elsewhere):
-        yield reported(
-            rules.OVERSIZED_IMAGES,
+        yield rules.OVERSIZED_IMAGES.reported(
             "The dataset has an image that is huge once decoded.",
             [quote],
             Fix(
@@ -148,25 +148,25 @@ def huge_image(ticket: Ticket, failure: Failure) -> Verdicts:
         )
 
 
-@in_tickets(rules.OOM_KILLED)
+@ticket_check(rules.OOM_KILLED)
 def killed(ticket: Ticket) -> Verdicts:
     if quote := ticket.shows(KILLED) or ticket.line_with(r"^Killed$|\b\d+ Killed\b"):
         summary = (
             "A process was killed, as the kernel does when host memory runs out. This is not GPU "
             "memory."
         )
-        yield reported(rules.OOM_KILLED, summary, [quote], _FEWER, _WATCH)
+        yield rules.OOM_KILLED.reported(summary, [quote], _FEWER, _WATCH)
 
 
-@in_tickets(rules.MEMORY_PRESSURE)
+@ticket_check(rules.MEMORY_PRESSURE)
 def no_ram(ticket: Ticket, host: Host) -> Verdicts:
     if quote := ticket.shows(NO_RAM) or ticket.line_with("页面文件太小"):
         paging = [Fix("enlarge Windows' paging file", risk="changes-system")] * host.windows
         summary = "The host has too little memory for the job and its workers."
-        yield reported(rules.MEMORY_PRESSURE, summary, [quote], _FEWER, *(paging or [_WATCH]))
+        yield rules.MEMORY_PRESSURE.reported(summary, [quote], _FEWER, *(paging or [_WATCH]))
 
 
-@in_tickets(rules.MEMORY_GROWTH)
+@ticket_check(rules.MEMORY_GROWTH)
 def growth(ticket: Ticket, failure: Failure) -> Verdicts:
     samples = list(ticket.matches(_HOST_MEMORY_IN_USE))
     used = [float(sample[1]) for sample in samples]
@@ -177,15 +177,14 @@ def growth(ticket: Ticket, failure: Failure) -> Verdicts:
     if any(lines) and ticket.line_with(r"(?i)loader|workers"):
         summary = "Host memory grows while the loader runs."
         fix = _WATCH._replace(description="beside the next run, tell a leak from copy-on-read")
-        yield from in_passing(failure, reported(rules.MEMORY_GROWTH, summary, lines, fix))
+        yield from failure.as_side_note(rules.MEMORY_GROWTH.reported(summary, lines, fix))
 
 
-@in_tickets(rules.CUDA_FORK)
+@ticket_check(rules.CUDA_FORK)
 def forked(ticket: Ticket) -> Verdicts:
     worker = ticket.line_with(_IN_A_WORKER)
     if quote := ticket.shows(FORKED) or (ticket.shows(NOT_STARTED) if worker else ""):
-        yield reported(
-            rules.CUDA_FORK,
+        yield rules.CUDA_FORK.reported(
             "A forked worker uses CUDA, which its parent had already started.",
             [quote, worker],
             Fix(
@@ -196,13 +195,13 @@ def forked(ticket: Ticket) -> Verdicts:
         )
 
 
-@in_tickets(rules.READER_FAILED)
+@ticket_check(rules.READER_FAILED)
 def reader_failed(ticket: Ticket, failure: Failure) -> Verdicts:
     alone = Fix("run once with num_workers=0, which shows the dataset's own exception")
     if not (quote := _death(ticket)):
         if failure.own_error and (quote := ticket.shows(PASSED_ON)):
             summary = "The dataset's own code raised this exception. The loader only passes it on."
-            yield reported(rules.READER_FAILED, summary, [quote], alone, severity="info")
+            yield rules.READER_FAILED.reported(summary, [quote], alone, severity="info")
         return
     caught = ticket.line_with(r"worker\(\d+\) caught \w+")
     if failure.own_error or caught:
@@ -213,10 +212,9 @@ def reader_failed(ticket: Ticket, failure: Failure) -> Verdicts:
             else "mend the data or the code that this exception points at"
         )
         summary = "The dataset's own code raised an exception. The last line is only its echo."
-        yield reported(rules.READER_FAILED, summary, [caught, failure.own_error, quote], fix, alone)
+        yield rules.READER_FAILED.reported(summary, [caught, failure.own_error, quote], fix, alone)
         return
-    yield reported(
-        rules.READER_FAILED,
+    yield rules.READER_FAILED.reported(
         "A worker died or raised, and the ticket does not show why.",
         [
             quote,

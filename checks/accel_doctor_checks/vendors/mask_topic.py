@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from accel_doctor.api import Section, SetEnv, shown_commands, topic
+from accel_doctor.api import Section, SetEnv, other_vendors, shown_commands, topic
 from accel_doctor.facts.devices import Inventory
 from accel_doctor.facts.host import Environment, Host
-from accel_doctor.vendors import MARKS, vendor
 
-_OWNERS = {mask: ours for ours in map(vendor, MARKS) for mask in ours.masks if "CUDA" not in mask}
+_OWNERS = {mask: ours for ours in other_vendors() for mask in ours.masks if "CUDA" not in mask}
 
 
 @topic(*_OWNERS)

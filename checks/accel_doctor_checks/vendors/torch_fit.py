@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from accel_doctor.api import Fix, Outcome, Rule, Verdicts, check
+from accel_doctor.api import Fix, Outcome, Rule, Verdicts, check, install
+from accel_doctor.facts.setup import Setup
 from accel_doctor.facts.torch import TorchBuild
 from accel_doctor.facts.vendors import Install, Stack
 from accel_doctor.knowledge import versions
 from accel_doctor.knowledge.packages import OTHER_FRAMEWORKS
-from accel_doctor_checks.installing import install
-from accel_doctor_checks.python_setup import Setup
 from accel_doctor_checks.pytorch.companions import COMPANION_MISMATCH
 from accel_doctor_checks.pytorch.fit import CPU_BUILD, WRONG_VENDOR
 from accel_doctor_checks.pytorch.installer import fitting_torch_fixes

@@ -1,19 +1,19 @@
-"""What decides an install command."""
+"""The examined set-up as a whole."""
 
 from __future__ import annotations
 
 from typing import NamedTuple
 
-from accel_doctor.api import parser
-from accel_doctor.facts.frameworks import Framework
 from accel_doctor.facts.host import Environment, Host
-from accel_doctor.facts.nvidia import CudaPlatform, NvidiaStack
+from accel_doctor.facts.nvidia import CudaPlatform
 from accel_doctor.facts.python import Interpreter, Packages
 from accel_doctor.facts.torch import TorchBuild
-from accel_doctor.facts.vendors import Stack, Vendor
+from accel_doctor.facts.vendors import Vendor
 
 
 class Setup(NamedTuple):
+    """The examined interpreter on this machine: all that decides an install command."""
+
     host: Host
     environment: Environment
     interpreter: Interpreter
@@ -22,9 +22,7 @@ class Setup(NamedTuple):
     platform: CudaPlatform | None
     other_vendor: Vendor | None  # set when no accelerator here is one for a CUDA build
     vendors: tuple[Vendor, ...] = ()
-    builds_for_gpus: frozenset[str] = (
-        frozenset()
-    )  # the frameworks beside torch that are no CPU build
+    builds_for_gpus: frozenset[str] = frozenset()  # other frameworks that are no CPU build
     has_nvidia_card: bool = False  # even one whose driver does not answer
 
     @property
@@ -39,32 +37,3 @@ class Setup(NamedTuple):
         if by_torch or not has_cudnn:
             names.discard("tensorflow")
         return names | {"torch"} if by_torch or "torch_npu" in self.interpreter.modules else names
-
-
-@parser()
-def setup(
-    host: Host,
-    environment: Environment,
-    interpreter: Interpreter,
-    packages: Packages,
-    torch: TorchBuild | None,
-    platform: CudaPlatform | None,
-    stacks: list[Stack] | None,
-    frameworks: list[Framework] | None,
-    nvidia: NvidiaStack | None,
-) -> Setup:
-    other = stacks[0].vendor if stacks and not platform else None
-    vendors = tuple(stack.vendor for stack in stacks or ())
-    for_gpus = frozenset(found.name for found in frameworks or () if found.backend != "cpu")
-    return Setup(
-        host,
-        environment,
-        interpreter,
-        packages,
-        torch,
-        platform,
-        other,
-        vendors,
-        for_gpus,
-        bool(nvidia),
-    )

@@ -10,13 +10,13 @@ import ntpath
 import re
 from collections.abc import Sequence
 
-from accel_doctor.api import Step
-from accel_doctor_checks.python_setup import Setup
+from accel_doctor.engine.model import Step
+from accel_doctor.facts.setup import Setup
 
 _OPTIONS_WITH_A_VALUE = ("--index-url", "--find-links", "--timeout", "--retries")
 
 
-def uv(setup: Setup) -> str | None:
+def uv_command(setup: Setup) -> str | None:
     """The command, where uv is the installer for this environment."""
     torch = setup.packages.installed.get("torch")
     if setup.packages.made_by_uv or (torch and torch.installer == "uv"):
@@ -24,7 +24,7 @@ def uv(setup: Setup) -> str | None:
     return None if "pip" in setup.interpreter.modules else setup.packages.installers.get("uv")
 
 
-def conda(setup: Setup) -> str | None:
+def conda_command(setup: Setup) -> str | None:
     """conda, mamba or micromamba. For a report that does not record which, the variables tell."""
     mamba = setup.environment.get("MAMBA_EXE")
     likely = ntpath.basename(mamba) if mamba and not setup.environment.get("CONDA_EXE") else "conda"
@@ -34,7 +34,7 @@ def conda(setup: Setup) -> str | None:
 def install(setup: Setup, *arguments: str, reinstall: bool = False) -> list[Step]:
     """`reinstall` replaces the packages named even if they are there, and never touches another."""
     flags = ["--no-deps"] if reinstall else []
-    if not uv(setup):
+    if not uv_command(setup):
         flags += ["--force-reinstall"] if reinstall else []
         return [*_get_pip(setup), _pip(setup, "install", *flags, *arguments)]
     # uv's --reinstall and --upgrade apply to every dependency too.
@@ -45,7 +45,7 @@ def install(setup: Setup, *arguments: str, reinstall: bool = False) -> list[Step
 
 
 def uninstall(setup: Setup, *names: str) -> Step:
-    return _pip(setup, "uninstall", *([] if uv(setup) else ["--yes"]), *names)
+    return _pip(setup, "uninstall", *([] if uv_command(setup) else ["--yes"]), *names)
 
 
 def swap(setup: Setup, removal: Step, *arguments: str) -> list[Step]:
@@ -53,7 +53,9 @@ def swap(setup: Setup, removal: Step, *arguments: str) -> list[Step]:
     python = setup.interpreter.executable
     folder = f"{setup.interpreter.prefix or '.'}/accel-doctor-wheels"
     wanted = [word for word in arguments if word != "--upgrade"]
-    if uv(setup):  # it has no download command, but keeps in its cache what it installs elsewhere
+    if uv_command(
+        setup
+    ):  # it has no download command, but keeps in its cache what it installs elsewhere
         fetch = [_pip(setup, "install", "--target", folder, *wanted)]
         finish = install(setup, *arguments)
     else:
@@ -72,7 +74,7 @@ def _get_pip(setup: Setup) -> list[Step]:
 def _pip(setup: Setup, command: str, *arguments: str) -> Step:
     python = setup.interpreter.executable
     flags = ["--break-system-packages"] if setup.interpreter.externally_managed else []
-    if program := uv(setup):
+    if program := uv_command(setup):
         return [program, "pip", command, "--python", python, *flags, *arguments]
     return [python, "-m", "pip", command, *flags, *arguments]
 

@@ -1,0 +1,1 @@
+"""The plugins that add checks of their own."""
