@@ -52,7 +52,9 @@ class Registry:
     def parts_of(
         self, *commands: str, only: Collection[str] = ()
     ) -> tuple[list[Check], list[View]]:
-        checks = (check for check in self.checks if set(commands) & set(check.commands))
+        checks = [check for check in self.checks if set(commands) & set(check.commands)]
+        # Of a rule's equal outcomes the first is reported, and that of a log check suits a log.
+        checks.sort(key=lambda check: check.commands != ("triage",))
         if only and self.load_failures:  # what did not load may have been among those asked for
             only = {*only, "plugin.failed"}
         views = [view for view in self.views if set(commands) & set(view.commands)]
