@@ -1,5 +1,7 @@
 """The rules on a script's use of devices, which `--script` and tickets both raise."""
 
+from __future__ import annotations
+
 from accel_doctor.api import Rule
 
 INVALID_ORDINAL = Rule(
@@ -12,6 +14,7 @@ INVALID_ORDINAL = Rule(
     fix="Use the numbers after masking, and no more ranks than visible devices.",
     ignore_when="The script will run on another machine, or under another mask.",
     sources="CUDA Programming Guide, environment variables.",
+    listed_after=("visibility", "cuda", "cudnn", "torch"),
 )
 MASK_SET_LATE = Rule(
     "code.mask-set-late",
@@ -31,6 +34,7 @@ DATAPARALLEL_PRIMARY = Rule(
     cause="DataParallel copies the model from its first device, and .cuda() alone means cuda:0.",
     fix="Move the model to the first of device_ids.",
     sources="torch/nn/parallel/data_parallel.py.",
+    listed_after=("code.mask-set-late",),
 )
 LOAD_WITHOUT_MAP_LOCATION = Rule(
     "code.load-without-map-location",
@@ -40,6 +44,7 @@ LOAD_WITHOUT_MAP_LOCATION = Rule(
     fix='Pass map_location="cpu". load_state_dict then copies to the model\'s device.',
     ignore_when="The file was saved from the CPU. With a GPU here it is only info.",
     sources="torch/serialization.py.",
+    listed_after=("code.mask-set-late",),
 )
 DEVICE_MISMATCH = Rule(
     "code.device-mismatch",
@@ -51,6 +56,7 @@ DEVICE_MISMATCH = Rule(
     "and "
     "layers in a plain list are not moved with their model. The environment is not at fault.",
     fix="Write x = x.to(device), and keep layers in nn.ModuleList and constants in buffers.",
+    listed_after=("code.mask-set-late",),
 )
 DEVICE_ASSERT = Rule(
     "code.device-assert",
@@ -60,4 +66,5 @@ DEVICE_ASSERT = Rule(
     "the traceback points elsewhere. The environment is not at fault.",
     fix="Run with CUDA_LAUNCH_BLOCKING=1, or one batch on the CPU, to get the real line.",
     sources="torch's CUDA kernels, and its note on asynchronous execution.",
+    listed_after=("code.device-mismatch", "code.mask-set-late"),
 )

@@ -3,17 +3,7 @@
 from __future__ import annotations
 
 from accel_doctor.api import Rule
-
-# What a job sees of any fault below it.
-_DOWNSTREAM = (
-    "driver.init-failed",
-    "torch.cuda-unavailable",
-    "torch.smoke-failed",
-    "device.too-few",
-    "visibility.invalid-ordinal",
-    "checkpoint.device-unavailable",
-)
-_NVML = "NVIDIA's nvml.h and cuda.h."
+from accel_doctor_checks.common.symptoms import OF_AN_UNUSABLE_DEVICE
 
 UNRESPONSIVE = Rule(
     "driver.unresponsive",
@@ -26,7 +16,8 @@ UNRESPONSIVE = Rule(
     ignore_when="It answers with more time. With many GPUs and no persistence mode, the first call "
     "can take over 25 seconds; `nvidia-smi -pm 1` cures that.",
     sources="leptonai/gpud, on callers left in state D; Azure/AgentBaker#2829.",
-    explains=_DOWNSTREAM,
+    explains=OF_AN_UNUSABLE_DEVICE,
+    listed_after=("device.lost",),
 )
 NOT_LOADED = Rule(
     "driver.not-loaded",
@@ -39,8 +30,16 @@ NOT_LOADED = Rule(
     fix="Load the module if it is on disk; otherwise install the driver and reboot. In a container "
     "this is done on the host, under WSL in Windows, and on a Jetson by JetPack.",
     ignore_when="You do not mean to compute on this card.",
-    sources=_NVML,
-    explains=_DOWNSTREAM,
+    sources="NVIDIA's nvml.h and cuda.h.",
+    explains=OF_AN_UNUSABLE_DEVICE,
+    listed_after=(
+        "driver.stub-library",
+        "driver.version-mismatch",
+        "driver.unresponsive",
+        "container",
+        "device.lost",
+        "device.permission",
+    ),
 )
 VERSION_MISMATCH = Rule(
     "driver.version-mismatch",
@@ -50,8 +49,8 @@ VERSION_MISMATCH = Rule(
     "loaded. Less often, a copy of another driver's library is on the loader path.",
     fix="Reboot, or take the stray copy off the path. In a container, remove driver packages from "
     "the image: the runtime supplies the host's.",
-    sources=_NVML,
-    explains=_DOWNSTREAM,
+    sources="NVIDIA's nvml.h and cuda.h.",
+    explains=OF_AN_UNUSABLE_DEVICE,
 )
 COMPAT_LIBRARY = Rule(
     "driver.compat-library",
@@ -61,7 +60,7 @@ COMPAT_LIBRARY = Rule(
     "kernel driver (803), or when the GPU is not a data-centre model (804).",
     fix="Take the compat folder off LD_LIBRARY_PATH, or out of /etc/ld.so.conf.d.",
     sources="NVIDIA's CUDA forward-compatibility guide.",
-    explains=_DOWNSTREAM,
+    explains=OF_AN_UNUSABLE_DEVICE,
 )
 STUB_LIBRARY = Rule(
     "driver.stub-library",
@@ -70,8 +69,8 @@ STUB_LIBRARY = Rule(
     cause="The toolkit's stubs folder holds empty libraries for linking. It was left on the loader "
     "path, usually after a build.",
     fix="Take the stubs folder off LD_LIBRARY_PATH, or remove the link to it.",
-    sources=_NVML,
-    explains=_DOWNSTREAM,
+    sources="NVIDIA's nvml.h and cuda.h.",
+    explains=OF_AN_UNUSABLE_DEVICE,
 )
 FABRIC_MANAGER = Rule(
     "driver.fabric-manager",
@@ -82,7 +81,8 @@ FABRIC_MANAGER = Rule(
     fix="Install the fabric manager of the driver's version on the host, and start it. A "
     "virtual machine that has no NVSwitch on its bus needs it on the hypervisor.",
     sources="dstackai/dstack#2348; leptonai/gpud; NVIDIA/gpu-operator#610.",
-    explains=_DOWNSTREAM,
+    explains=OF_AN_UNUSABLE_DEVICE,
+    listed_after=("driver", "container", "device.lost", "device.permission"),
 )
 INIT_FAILED = Rule(
     "driver.init-failed",
@@ -92,8 +92,8 @@ INIT_FAILED = Rule(
     cause="Most often nvidia_uvm is missing, or stale after a suspend. Others: MIG is on with no "
     "instance, the compute mode forbids it, or the MPS daemon is gone.",
     fix="Follow the fix for the code shown, and reboot only if that fails.",
-    sources=_NVML,
-    explains=_DOWNSTREAM[1:],
+    sources="NVIDIA's nvml.h and cuda.h.",
+    explains=OF_AN_UNUSABLE_DEVICE[1:],
     last_resort=True,
 )
 NO_CONTAINER_DEVICE = Rule(
@@ -107,7 +107,7 @@ NO_CONTAINER_DEVICE = Rule(
     "image.",
     ignore_when="The container is meant to run on the CPU.",
     sources="NVIDIA/nvidia-container-toolkit, and its issue 48.",
-    explains=_DOWNSTREAM,
+    explains=OF_AN_UNUSABLE_DEVICE,
 )
 PERMISSION = Rule(
     "device.permission",
@@ -116,8 +116,8 @@ PERMISSION = Rule(
     cause="The nodes in /dev belong to a group that you are not in, or a scheduler's cgroup keeps "
     "you from GPUs that you did not ask for.",
     fix="Join the nodes' group and log in again, or ask the scheduler for a GPU.",
-    sources=_NVML,
-    explains=_DOWNSTREAM,
+    sources="NVIDIA's nvml.h and cuda.h.",
+    explains=OF_AN_UNUSABLE_DEVICE,
 )
 LOST = Rule(
     "device.lost",
@@ -127,7 +127,7 @@ LOST = Rule(
     "the usual reasons.",
     fix="Reboot the host. Until then, select the other GPUs by UUID, since indices can shift.",
     sources="NVIDIA's nvml.h and Xid catalogue.",
-    explains=(*_DOWNSTREAM, "device.xid"),
+    explains=(*OF_AN_UNUSABLE_DEVICE, "device.xid"),
 )
 COMPUTE_MODE = Rule(
     "device.compute-mode",
@@ -136,8 +136,9 @@ COMPUTE_MODE = Rule(
     cause="The mode is Prohibited, or it is Exclusive_Process and a process has the GPU.",
     fix="Choose another GPU, or have the mode set to Default.",
     ignore_when="The process is your own job, or an MPS server. So that case is only info.",
-    sources=_NVML,
+    sources="NVIDIA's nvml.h and cuda.h.",
     explains=("torch.smoke-failed",),
+    listed_after=("device.lost", "device.permission"),
 )
 XID = Rule(
     "device.xid",
@@ -158,7 +159,8 @@ HIDES_ALL = Rule(
     fix="Correct or unset the variable. In a Slurm job, ask for GPUs instead of setting it.",
     ignore_when="You set it to an empty value or -1 in order to run on the CPU.",
     sources="CUDA Programming Guide, environment variables; torch's own parser.",
-    explains=_DOWNSTREAM,
+    explains=OF_AN_UNUSABLE_DEVICE,
+    listed_after=("torch.cpu-build", "torch.wrong-vendor"),
 )
 TRUNCATED = Rule(
     "visibility.truncated",
@@ -180,6 +182,7 @@ ORDER = Rule(
     fix="Set CUDA_DEVICE_ORDER=PCI_BUS_ID, or select by UUID.",
     ignore_when="You chose the indices in CUDA's order on purpose.",
     sources="CUDA Programming Guide, environment variables; Slurm's GRES guide.",
+    listed_after=("visibility.truncated",),
 )
 CONFLICT = Rule(
     "visibility.conflict",
@@ -190,6 +193,7 @@ CONFLICT = Rule(
     fix="Give both the same value.",
     ignore_when="You have seen that your framework picks the cards that you mean.",
     sources="baidu/vLLM-Kunlun; PaddlePaddle's xpu_info.cc.",
+    listed_after=("visibility",),
 )
 TOO_FEW = Rule(
     "device.too-few",
@@ -198,4 +202,5 @@ TOO_FEW = Rule(
     cause="A mask, a scheduler or a container hides some, or a card has failed.",
     fix="Mend the finding above it, if there is one. Otherwise compare with the PCI bus.",
     ignore_when="The expected number is wrong for this node.",
+    listed_after=("device", "visibility", "python", "cuda", "cudnn", "torch"),
 )

@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import NamedTuple
-
-from accel_doctor.api import Finding, Fix, Json, Outcome, Rule, Severity, Verdicts, check, parser
+from accel_doctor.api import Outcome, Verdicts, check
 from accel_doctor_checks.code_rules import (
     DATAPARALLEL_PRIMARY,
     DEVICE_MISMATCH,
@@ -13,58 +10,9 @@ from accel_doctor_checks.code_rules import (
     LOAD_WITHOUT_MAP_LOCATION,
     MASK_SET_LATE,
 )
+from accel_doctor_checks.common.scripts import Trace, line_of
+from accel_doctor_checks.common.wording import counted
 from accel_doctor_checks.device_rules import HIDES_ALL
-from accel_doctor_checks.wording import counted
-
-_SHOWN = 20
-
-
-class Trace(NamedTuple):
-    path: str
-    notes: list[Json]
-    complete: bool
-    devices: int | None
-
-    def of(self, kind: str) -> list[Json]:
-        return [note for note in self.notes if note["kind"] == kind][:_SHOWN]
-
-    def gaps(self) -> Iterator[Outcome]:
-        if not self.complete:
-            yield Outcome.undetermined("the script is too long or too deeply nested to follow")
-
-    def finding(
-        self,
-        rule: Rule,
-        severity: Severity,
-        note: Json,
-        summary: str,
-        evidence: str,
-        otherwise: str,
-    ) -> Finding:
-        where = f"{self.path}, {_line(note)}" if note["cell"] else f"{self.path}:{note['line']}"
-        change = f"change {_line(note)} to: {note['corrected']}" if note["corrected"] else otherwise
-        lines = [f"{_line(note)}: {note['source']}", evidence]
-        return rule.found(severity, f"{where}: {summary}", lines, Fix(change))
-
-
-@parser("script")
-def trace(capture: Json) -> Trace:
-    return Trace(
-        capture["path"],
-        list(map(_in_full, capture["notes"])),
-        capture["complete"],
-        capture["count"],
-    )
-
-
-def _in_full(note: Json) -> Json:
-    """A shared report has its lines without their string literals."""
-    nested = {key: _in_full(note[key]) for key in ("after", "set_at") if note.get(key)}
-    return {**note, **note.get("private", {}), **nested}
-
-
-def _line(place: Json) -> str:
-    return f"cell {place['cell']}, " * bool(place["cell"]) + f"line {place['line']}"
 
 
 @check(MASK_SET_LATE)
@@ -77,8 +25,8 @@ def mask_set_late(script: Trace) -> Verdicts:
             "warning",
             note,
             "CUDA_VISIBLE_DEVICES is set after CUDA has started, so it has no effect.",
-            f"CUDA starts at {_line(after)}: {after['source']}",
-            f"move it above {_line(after)}, best to the top of the file: {note['source']}",
+            f"CUDA starts at {line_of(after)}: {after['source']}",
+            f"move it above {line_of(after)}, best to the top of the file: {note['source']}",
         )
 
 
@@ -105,7 +53,7 @@ def invalid_ordinal(script: Trace) -> Verdicts:
         named = ", ".join(f"cuda:{number}" for number in note["numbers"] if number >= count)
         seen = {0: "no GPU is visible", 1: "only cuda:0 is visible"}
         mask = f"CUDA_VISIBLE_DEVICES={note['mask']!r}" + (
-            f", set at {_line(setter)}," if setter else ""
+            f", set at {line_of(setter)}," if setter else ""
         )
         yield script.finding(
             INVALID_ORDINAL,

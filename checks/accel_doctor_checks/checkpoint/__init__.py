@@ -1,3 +1,1 @@
 """Whether a checkpoint will load here."""
-
-SUBMODULES = ("contents", "devices")

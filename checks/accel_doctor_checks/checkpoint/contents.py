@@ -22,9 +22,8 @@ from accel_doctor_checks.checkpoint.fixes import (
     remedies,
 )
 from accel_doctor_checks.checkpoint.rules import CORRUPT, KEY_PREFIX, WEIGHTS_ONLY
-from accel_doctor_checks.wording import counted, file_size
+from accel_doctor_checks.common.wording import counted, file_size
 
-COMMANDS = ("checkpoint",)
 UNREAD = Outcome.undetermined("the file could not be read to its end")
 _FORMATS = {
     "torch-zip": "torch zip",
@@ -39,7 +38,7 @@ _WRAPPERS = (".DataParallel", ".DistributedDataParallel", ".OptimizedModule")
 _SHOWN = 40
 
 
-@view(COMMANDS)
+@view(("checkpoint",))
 def overview(file: CheckpointFile) -> Iterator[Section]:
     form = _FORMATS.get(file.format, file.format)
     shards = (
@@ -67,7 +66,7 @@ def overview(file: CheckpointFile) -> Iterator[Section]:
     yield Section(lines + ([f"Copy written to {file.copy}"] if file.copy else []))
 
 
-@check(WEIGHTS_ONLY, COMMANDS)
+@check(WEIGHTS_ONLY, ("checkpoint",))
 def dangerous(file: CheckpointFile) -> Verdicts:
     if names := [name for name in file.globals if is_dangerous(name)][:_SHOWN]:
         yield WEIGHTS_ONLY.error(
@@ -84,7 +83,7 @@ def dangerous(file: CheckpointFile) -> Verdicts:
         yield UNREAD if file.damage else Outcome.not_applicable("")
 
 
-@check(CORRUPT, COMMANDS)
+@check(CORRUPT, ("checkpoint",))
 def corrupt(file: CheckpointFile) -> Verdicts:
     if file.damage:
         cut = " It was truncated." if file.damage_kind == "truncated" else ""
@@ -101,7 +100,7 @@ def corrupt(file: CheckpointFile) -> Verdicts:
         yield Outcome.undetermined(f"its structure is whole, but {file.unchecked[0]}")
 
 
-@check(WEIGHTS_ONLY, COMMANDS)
+@check(WEIGHTS_ONLY, ("checkpoint",))
 def refused(file: CheckpointFile) -> Verdicts:
     if file.damage or any(map(is_dangerous, file.globals)):
         return
@@ -147,7 +146,7 @@ def refused(file: CheckpointFile) -> Verdicts:
         )
 
 
-@check(KEY_PREFIX, COMMANDS)
+@check(KEY_PREFIX, ("checkpoint",))
 def key_prefix(file: CheckpointFile, viewer: Viewer) -> Verdicts:
     if file.prefixed:
         prefixes = list(dict.fromkeys(p for found in file.prefixed for p in found.prefixes))

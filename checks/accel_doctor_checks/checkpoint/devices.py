@@ -7,10 +7,10 @@ from accel_doctor.facts.checkpoints import CheckpointFile
 from accel_doctor.facts.devices import Inventory
 from accel_doctor.facts.processes import Viewer
 from accel_doctor.knowledge.checkpoints import CUDA_CONTEXT_MIB
-from accel_doctor_checks.checkpoint.contents import COMMANDS, UNREAD
+from accel_doctor_checks.checkpoint.contents import UNREAD
 from accel_doctor_checks.checkpoint.fixes import portable_copy
 from accel_doctor_checks.checkpoint.rules import DEVICE_UNAVAILABLE
-from accel_doctor_checks.wording import counted, file_size, size
+from accel_doctor_checks.common.wording import counted, file_size, size
 
 _EXAMINED_TYPES = ("cuda", "xpu", "npu", "mps")
 
@@ -43,7 +43,7 @@ def _obstacle(tag: str, saved_bytes: int, inventories: list[Inventory]) -> str |
     return None
 
 
-@check(DEVICE_UNAVAILABLE, COMMANDS)
+@check(DEVICE_UNAVAILABLE, ("checkpoint",))
 def cpu_only(file: CheckpointFile) -> Verdicts:
     if file.damage:
         yield UNREAD
@@ -51,7 +51,7 @@ def cpu_only(file: CheckpointFile) -> Verdicts:
         yield Outcome.undetermined("pickle.dump saved its tensors with their devices inside them")
 
 
-@check(DEVICE_UNAVAILABLE, COMMANDS)
+@check(DEVICE_UNAVAILABLE, ("checkpoint",))
 def unavailable(file: CheckpointFile, viewer: Viewer, inventories: list[Inventory]) -> Verdicts:
     tags = [tag for tag in file.devices if tag.partition(":")[0] not in ("cpu", "meta")]
     obstacles = {tag: _obstacle(tag, file.devices[tag], inventories) for tag in tags}

@@ -1,8 +1,8 @@
 """The rules on checkpoints, which files and tickets both raise."""
 
-from accel_doctor.api import Rule
+from __future__ import annotations
 
-_MEASURED = "torch/serialization.py; measured with torch 2.13."
+from accel_doctor.api import Rule
 
 CORRUPT = Rule(
     "checkpoint.corrupt",
@@ -12,7 +12,8 @@ CORRUPT = Rule(
     cause="A save, copy or download was cut short or restarted, Git LFS left its pointer, or a web "
     "page was saved in its place. Only --verify reads the tensors' bytes.",
     fix="Fetch it again. Save to a temporary name, from one rank, and rename it afterwards.",
-    sources=_MEASURED,
+    sources="torch/serialization.py; measured with torch 2.13.",
+    listed_after=("checkpoint.weights-only",),
 )
 DEVICE_UNAVAILABLE = Rule(
     "checkpoint.device-unavailable",
@@ -23,7 +24,8 @@ DEVICE_UNAVAILABLE = Rule(
     fix='Pass map_location="cpu", or write a copy with `accel-doctor checkpoint FILE --write OUT`.',
     ignore_when="Your code already passes map_location.",
     explains=("visibility.invalid-ordinal", "memory.workload-too-large", "memory.held-by-others"),
-    sources=_MEASURED,
+    sources="torch/serialization.py; measured with torch 2.13.",
+    listed_after=("checkpoint.key-prefix", "checkpoint.weights-only"),
 )
 KEY_PREFIX = Rule(
     "checkpoint.key-prefix",
@@ -36,7 +38,8 @@ KEY_PREFIX = Rule(
     "wrapping.",
     ignore_when="You load it into a model that is wrapped the same way, or the model's only child "
     "is really named `module`: the keys cannot tell.",
-    sources=_MEASURED,
+    sources="torch/serialization.py; measured with torch 2.13.",
+    listed_after=("checkpoint.weights-only",),
 )
 WEIGHTS_ONLY = Rule(
     "checkpoint.weights-only",

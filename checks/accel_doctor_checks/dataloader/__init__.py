@@ -1,4 +1,1 @@
-"""Data loaders: orphans, memory, shared memory, growth and the dataset."""
-
-SUBMODULES = ("watch", "orphans", "planning", "jobs", "dataset")
-USED_BY = dict.fromkeys(("watch", "dataset"), ("dataloader",))
+"""Why a loader's workers die, and what they need."""

@@ -6,10 +6,9 @@ from collections.abc import Iterator
 
 from accel_doctor.api import Fix, Outcome, Section, Verdicts, check, view
 from accel_doctor.facts.loaders import DatasetReaders, Image, Images, Room
+from accel_doctor_checks.common.wording import counted, size
 from accel_doctor_checks.dataloader.rules import OVERSIZED_IMAGES, UNREADABLE_IMAGES
-from accel_doctor_checks.wording import counted, size
 
-_COMMANDS = ("dataloader",)
 _HUGE, _LARGE, _TIMES_THE_MEDIAN = 20_000_000, 8_000_000, 25
 _RGB_BYTES, _FLOAT_BYTES = 3, 12
 
@@ -32,7 +31,7 @@ def _gaps(images: Images) -> Iterator[Outcome]:
         yield Outcome.not_applicable("the folder holds no image files")
 
 
-@check(OVERSIZED_IMAGES, _COMMANDS)
+@check(OVERSIZED_IMAGES, ("dataloader",))
 def oversized(images: Images, room: Room | None) -> Verdicts:
     yield from _gaps(images)
     median = images.pixels_at(0.5)
@@ -57,7 +56,7 @@ def oversized(images: Images, room: Room | None) -> Verdicts:
     )
 
 
-@check(UNREADABLE_IMAGES, _COMMANDS)
+@check(UNREADABLE_IMAGES, ("dataloader",))
 def unreadable(images: Images) -> Verdicts:
     yield from _gaps(images)
     if images.unreadable:
@@ -68,7 +67,7 @@ def unreadable(images: Images) -> Verdicts:
         )
 
 
-@view(commands=_COMMANDS)
+@view(commands=("dataloader",))
 def sizes(images: Images) -> Iterator[Section]:
     lines = [f"{counted(images.measured, 'image')} under {images.folder}."]
     if images.measured:
@@ -80,7 +79,7 @@ def sizes(images: Images) -> Iterator[Section]:
     yield Section(lines, ["Largest", "Size", "File"], rows)
 
 
-@view(commands=_COMMANDS)
+@view(commands=("dataloader",))
 def readers(found: DatasetReaders) -> Iterator[Section]:
     rows = [
         [str(r.process.pid), r.process.user, r.process.name, str(r.open_files), r.files[0]]

@@ -9,12 +9,13 @@ from typing import NamedTuple
 from accel_doctor.api import Fix, Outcome, Request, Section, Verdicts, check, view
 from accel_doctor.facts.host import Environment, Host
 from accel_doctor.facts.loaders import Job, Loaders, Member, MemoryBound, Room
+from accel_doctor_checks.common.wording import counted, size
 from accel_doctor_checks.dataloader.fixes import SHARE_BY_NAME, more_memory, more_shm
 from accel_doctor_checks.dataloader.rules import FD_LIMIT, MEMORY_PRESSURE, SHM_TOO_SMALL
-from accel_doctor_checks.wording import counted, size
 
-_COMMANDS = ("run", "dataloader")
-_NEARLY_FULL, _FILES_NEARLY_OUT, _SHM_NEARLY_FULL = 0.85, 0.8, 0.9
+_NEARLY_FULL = 0.85
+_FILES_NEARLY_OUT = 0.8
+_SHM_NEARLY_FULL = 0.9
 _NO_JOB = Outcome.not_applicable("no job with loader workers is running")
 
 
@@ -58,7 +59,7 @@ def fewer_workers(job: Job, jobs: tuple[Job, ...]) -> list[Fix]:
     return [Fix(f"use num_workers={count} instead of {len(job.workers)}")]
 
 
-@check(MEMORY_PRESSURE, _COMMANDS)
+@check(MEMORY_PRESSURE, ("run", "dataloader"))
 def pressure(loaders: Loaders, host: Host, environment: Environment) -> Verdicts:
     if not loaders.jobs:
         yield _NO_JOB
@@ -83,7 +84,7 @@ def pressure(loaders: Loaders, host: Host, environment: Environment) -> Verdicts
             )
 
 
-@check(FD_LIMIT, _COMMANDS)
+@check(FD_LIMIT, ("run", "dataloader"))
 def open_files(loaders: Loaders) -> Verdicts:
     if not loaders.jobs:
         yield _NO_JOB
@@ -116,7 +117,7 @@ def open_files(loaders: Loaders) -> Verdicts:
             )
 
 
-@check(SHM_TOO_SMALL, _COMMANDS)
+@check(SHM_TOO_SMALL, ("run", "dataloader"))
 def shm_in_use(loaders: Loaders, host: Host) -> Verdicts:
     full = {
         shm.total_mib: (job, shm)

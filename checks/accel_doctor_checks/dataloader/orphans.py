@@ -5,22 +5,15 @@ from __future__ import annotations
 from accel_doctor.api import Outcome, Verdicts, check, parser
 from accel_doctor.facts.loaders import Loaders, Member
 from accel_doctor.facts.processes import Leftovers, Suspect, Viewer
+from accel_doctor_checks.common.reclaim_fixes import reclaim_fix
+from accel_doctor_checks.common.wording import counted, duration, size
 from accel_doctor_checks.dataloader.rules import ORPHANS
-from accel_doctor_checks.reclaim_fixes import reclaim_fix
-from accel_doctor_checks.wording import counted, duration, size
 
 _WHY = (
     "These are data-loader workers that no live trainer feeds, and that do not end by themselves."
 )
 _DOUBT = "like a worker with no trainer, but it may be a job in its own right"
 _SHOWN = 16
-
-
-def blind_spot(loaders: Loaders) -> str:
-    if loaders.hidden:
-        return "Other users' processes are hidden from you."
-    pids = ", ".join(map(str, loaders.unknown[:_SHOWN]))
-    return pids and f"It cannot be told whether these are workers that have a trainer: {pids}."
 
 
 @parser()
@@ -31,16 +24,8 @@ def leftovers(loaders: Loaders) -> Leftovers:
     return Leftovers(processes, _WHY, blind_spot(loaders), leaves, suspects)
 
 
-def _line(orphan: Member) -> str:
-    parts = [orphan.process.describe(), f"started {duration(orphan.process.age_s)} ago"]
-    parts += [size(orphan.pss_mib)] if orphan.pss_mib else []
-    parts += [f"holds {', '.join(orphan.files)}"] if orphan.files else []
-    parts += [f"left /dev/shm/{pattern}" for pattern in orphan.shm_patterns]
-    return ", ".join(parts)
-
-
 @check(ORPHANS, commands=("run", "dataloader"))
-def orphans(loaders: Loaders, viewer: Viewer) -> Verdicts:
+def on_this_machine(loaders: Loaders, viewer: Viewer) -> Verdicts:
     if not loaders.orphans:
         if gap := blind_spot(loaders):
             yield Outcome.undetermined(gap)
@@ -53,3 +38,18 @@ def orphans(loaders: Loaders, viewer: Viewer) -> Verdicts:
         [_WHY, *map(_line, loaders.orphans[:_SHOWN])],
         reclaim_fix(processes, viewer),
     ).about(process.pid for process in processes)
+
+
+def blind_spot(loaders: Loaders) -> str:
+    if loaders.hidden:
+        return "Other users' processes are hidden from you."
+    pids = ", ".join(map(str, loaders.unknown[:_SHOWN]))
+    return pids and f"It cannot be told whether these are workers that have a trainer: {pids}."
+
+
+def _line(orphan: Member) -> str:
+    parts = [orphan.process.describe(), f"started {duration(orphan.process.age_s)} ago"]
+    parts += [size(orphan.pss_mib)] if orphan.pss_mib else []
+    parts += [f"holds {', '.join(orphan.files)}"] if orphan.files else []
+    parts += [f"left /dev/shm/{pattern}" for pattern in orphan.shm_patterns]
+    return ", ".join(parts)

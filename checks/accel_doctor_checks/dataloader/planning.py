@@ -10,10 +10,10 @@ from accel_doctor.api import Fix, Outcome, Request, Section, Verdicts, check, pa
 from accel_doctor.facts.host import Environment, Host
 from accel_doctor.facts.loaders import Room
 from accel_doctor.facts.python import Interpreter
+from accel_doctor_checks.common.wording import size
 from accel_doctor_checks.dataloader.fixes import more_memory, more_shm
 from accel_doctor_checks.dataloader.jobs import describe
 from accel_doctor_checks.dataloader.rules import MEMORY_PRESSURE, SHM_TOO_SMALL
-from accel_doctor_checks.wording import size
 
 _DOCKER_DEFAULT_MIB, _USUAL_SHM_MIB = 64, 8192
 _HAND_OVER = 2

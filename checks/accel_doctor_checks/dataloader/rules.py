@@ -4,9 +4,6 @@ from __future__ import annotations
 
 from accel_doctor.api import Rule
 
-_MEASURED = "Measured with torch 2.13 and Paddle 3.3."
-_DEATH = ("dataloader.reader-failed",)
-
 ORPHANS = Rule(
     "dataloader.orphans",
     "Workers of a killed run are still alive",
@@ -15,7 +12,7 @@ ORPHANS = Rule(
     "forkserver, when stuck in __getitem__, or when blocked on a full pipe.",
     fix="`accel-doctor reclaim` shows them, and ends them with --yes.",
     ignore_when="You are about to debug those processes.",
-    sources=_MEASURED,
+    sources="Measured with torch 2.13 and Paddle 3.3.",
 )
 SHM_TOO_SMALL = Rule(
     "dataloader.shm-too-small",
@@ -26,8 +23,8 @@ SHM_TOO_SMALL = Rule(
     "prefetch + 1 of them there, and up to 2 more at the hand-over. Docker's default is 64 MiB.",
     fix="Give the container more with --shm-size or a memory-backed volume, or use fewer workers.",
     ignore_when="You load with num_workers=0, or your batches are tiny.",
-    sources=_MEASURED,
-    explains=_DEATH,
+    sources="Measured with torch 2.13 and Paddle 3.3.",
+    explains=("dataloader.reader-failed",),
 )
 MEMORY_PRESSURE = Rule(
     "dataloader.memory-pressure",
@@ -38,7 +35,8 @@ MEMORY_PRESSURE = Rule(
     fix="Use fewer workers or a smaller prefetch factor, or raise the limit.",
     ignore_when="The job has run for whole epochs at this level.",
     sources="The kernel's cgroup v1 and v2 documentation.",
-    explains=_DEATH,
+    explains=("dataloader.reader-failed",),
+    listed_after=("dataloader.shm-too-small", "dataloader.oom-killed", "dataloader.orphans"),
 )
 MEMORY_GROWTH = Rule(
     "dataloader.memory-growth",
@@ -49,7 +47,8 @@ MEMORY_GROWTH = Rule(
     fix="For copy-on-read, keep the dataset's lists in NumPy arrays with a fixed dtype. For a "
     "leak, find what __getitem__ or the training loop keeps.",
     ignore_when="It is a cache that you have sized.",
-    sources=_MEASURED,
+    sources="Measured with torch 2.13 and Paddle 3.3.",
+    listed_after=("dataloader.shm-too-small", "dataloader.oom-killed"),
 )
 OOM_KILLED = Rule(
     "dataloader.oom-killed",
@@ -60,8 +59,9 @@ OOM_KILLED = Rule(
     cause="The job reached its cgroup's limit, or the host ran out. This is not GPU memory.",
     fix="Use fewer workers, or raise the limit. `accel-doctor dataloader --watch 60` shows why.",
     ignore_when="It is info: the counter has no date, and the kill may have been another job's.",
-    sources=_MEASURED,
-    explains=_DEATH,
+    sources="Measured with torch 2.13 and Paddle 3.3.",
+    explains=("dataloader.reader-failed",),
+    listed_after=("dataloader.shm-too-small", "dataloader.oversized-images"),
 )
 FD_LIMIT = Rule(
     "dataloader.fd-limit",
@@ -71,8 +71,9 @@ FD_LIMIT = Rule(
     fix="Keep clones of batches instead of the batches, raise `ulimit -n`, or use the file_system "
     "sharing strategy.",
     ignore_when="The count is steady.",
-    sources=_MEASURED,
-    explains=_DEATH,
+    sources="Measured with torch 2.13 and Paddle 3.3.",
+    explains=("dataloader.reader-failed",),
+    listed_after=("dataloader.shm-too-small",),
 )
 CUDA_FORK = Rule(
     "dataloader.cuda-fork",
@@ -83,7 +84,8 @@ CUDA_FORK = Rule(
     "collate_fn that makes or reads a GPU tensor does just that.",
     fix="Keep them on the CPU and move batches in the training loop, or start workers with spawn.",
     sources="torch/cuda/__init__.py.",
-    explains=(*_DEATH, "driver.init-failed"),
+    explains=("dataloader.reader-failed", "driver.init-failed"),
+    listed_after=("dataloader",),
 )
 READER_FAILED = Rule(
     "dataloader.reader-failed",
@@ -95,7 +97,7 @@ READER_FAILED = Rule(
     "memory, too little /dev/shm, leftovers of an earlier run, oversized images.",
     fix="Run once with num_workers=0 to see the dataset's own exception. If that works, run "
     "`accel-doctor dataloader --watch 60` beside the job.",
-    sources=_MEASURED,
+    sources="Measured with torch 2.13 and Paddle 3.3.",
 )
 OVERSIZED_IMAGES = Rule(
     "dataloader.oversized-images",
@@ -105,7 +107,8 @@ OVERSIZED_IMAGES = Rule(
     "megapixels, and from 8 when that is 25 times the median.",
     fix="Shrink them once, on disk, and rescale their annotations by the same factor.",
     ignore_when="Your dataset reads them in tiles.",
-    explains=_DEATH,
+    explains=("dataloader.reader-failed",),
+    listed_after=("dataloader.shm-too-small",),
 )
 UNREADABLE_IMAGES = Rule(
     "dataloader.unreadable-images",

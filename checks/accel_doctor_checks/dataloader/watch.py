@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from accel_doctor.api import Finding, Fix, Outcome, Section, Verdicts, chart, check, view
 from accel_doctor.facts.host import Environment, Host
 from accel_doctor.facts.loaders import Ending, Job, Loaders, Room, Watch
+from accel_doctor_checks.common.wording import counted, duration, size
 from accel_doctor_checks.dataloader.fixes import more_memory, more_shm
 from accel_doctor_checks.dataloader.growth import Growth, growth, is_long_enough
 from accel_doctor_checks.dataloader.jobs import describe, fewer_workers
@@ -16,9 +17,7 @@ from accel_doctor_checks.dataloader.rules import (
     READER_FAILED,
     SHM_TOO_SMALL,
 )
-from accel_doctor_checks.wording import counted, duration, size
 
-_COMMANDS = ("dataloader",)
 _SIGNALS = {
     4: "SIGILL",
     6: "SIGABRT",
@@ -28,7 +27,9 @@ _SIGNALS = {
     11: "SIGSEGV",
     15: "SIGTERM",
 }
-_BUS, _KILL, _TERM = 7, 9, 15
+_BUS = 7
+_KILL = 9
+_TERM = 15
 _NO_JOB = Outcome.undetermined("no job with loader workers ran during the watch")
 _USE_ARRAYS = Fix(
     "keep the dataset's lists and dicts in NumPy arrays with a fixed dtype, such as "
@@ -59,7 +60,7 @@ def _deaths(watch: Watch, job: Job) -> list[Ending]:
     return [ending for ending in failed if ending.named or _signal(ending) != _TERM]
 
 
-@check(OOM_KILLED, _COMMANDS)
+@check(OOM_KILLED, ("dataloader",))
 def oom_killed(watch: Watch, host: Host, environment: Environment) -> Verdicts:
     for job in watch.jobs:
         trainer, bound = job.trainer.process.pid, job.room.memory
@@ -83,7 +84,7 @@ def oom_killed(watch: Watch, host: Host, environment: Environment) -> Verdicts:
         )
 
 
-@check(OOM_KILLED, _COMMANDS)
+@check(OOM_KILLED, ("dataloader",))
 def old_kills(loaders: Loaders, room: Room, watch: Watch | None) -> Verdicts:
     counts = [seen.oom_kills for seen in [job.room for job in loaders.jobs] or [room]]
     if None in counts:
@@ -95,7 +96,7 @@ def old_kills(loaders: Loaders, room: Room, watch: Watch | None) -> Verdicts:
         )
 
 
-@check(SHM_TOO_SMALL, _COMMANDS)
+@check(SHM_TOO_SMALL, ("dataloader",))
 def bus_errors(watch: Watch, host: Host) -> Verdicts:
     for job in watch.jobs:
         if (hit := [e for e in _deaths(watch, job) if _signal(e) == _BUS]) and job.room.shm:
@@ -107,7 +108,7 @@ def bus_errors(watch: Watch, host: Host) -> Verdicts:
             )
 
 
-@check(READER_FAILED, _COMMANDS)
+@check(READER_FAILED, ("dataloader",))
 def worker_died(watch: Watch) -> Verdicts:
     if not watch.jobs:
         yield _NO_JOB
@@ -135,7 +136,7 @@ def worker_died(watch: Watch) -> Verdicts:
             )
 
 
-@check(MEMORY_GROWTH, _COMMANDS)
+@check(MEMORY_GROWTH, ("dataloader",))
 def memory_growth(watch: Watch) -> Verdicts:
     if not watch.jobs:
         yield _NO_JOB
@@ -197,7 +198,7 @@ def _copy_on_read(job: Job, copies: list[Growth], jobs: tuple[Job, ...]) -> Find
     ).about(found.pid for found in copies if found.pid != job.trainer.process.pid)
 
 
-@view(commands=_COMMANDS)
+@view(commands=("dataloader",))
 def charts(watch: Watch) -> Iterator[Section]:
     rows = [
         [

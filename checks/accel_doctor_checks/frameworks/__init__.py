@@ -1,3 +1,1 @@
-"""Paddle, TensorFlow and JAX."""
-
-SUBMODULES = ("fit", "paddle_xpu", "libraries", "preallocation")
+"""Paddle, TensorFlow and JAX, from one template."""

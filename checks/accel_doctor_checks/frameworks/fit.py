@@ -9,16 +9,16 @@ from accel_doctor.facts.frameworks import Framework
 from accel_doctor.facts.setup import Setup
 from accel_doctor.knowledge.frameworks import TITLES
 from accel_doctor.knowledge.versions import parse, show
-from accel_doctor_checks.frameworks.each import NOT_CUDA, weighed
-from accel_doctor_checks.frameworks.installer import distributions, fitting_fixes
-from accel_doctor_checks.frameworks.rules import PLUGIN_MISMATCH, RULES
-from accel_doctor_checks.nvidia.builds import (
+from accel_doctor_checks.common.cuda_builds import (
     CudaBuild,
     arch_verdict,
     driver_verdict,
     from_source,
     gpu_names,
 )
+from accel_doctor_checks.common.framework_fixes import distributions, fitting_fixes
+from accel_doctor_checks.common.frameworks import NOT_CUDA, weighed
+from accel_doctor_checks.frameworks.rules import PLUGIN_MISMATCH, RULES
 
 Judge = Callable[[Rule, Framework, Setup], Verdicts]
 _NO_GPU = Outcome.not_applicable("no GPU that it could use answers")

@@ -10,7 +10,7 @@ from accel_doctor.facts.setup import Setup
 from accel_doctor.facts.torch import TorchBuild
 from accel_doctor.facts.vendors import Stack
 from accel_doctor.knowledge.frameworks import PADDLE_INDEX
-from accel_doctor_checks.frameworks.installer import distributions, replacement
+from accel_doctor_checks.common.framework_fixes import distributions, replacement
 from accel_doctor_checks.frameworks.rules import RULES
 
 PADDLE_CPU_BUILD, PADDLE_WRONG_VENDOR = RULES["paddle"].cpu_build, RULES["paddle"].wrong_vendor

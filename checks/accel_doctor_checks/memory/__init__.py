@@ -1,4 +1,1 @@
-"""Who holds each device's memory, whatever its vendor."""
-
-SUBMODULES = ("ledger", "leaks", "findings", "table")
-USED_BY = {"leaks": ("run", "ps"), "findings": ("run", "ps"), "table": ("ps",)}
+"""Who holds each device's memory, and why a job ran out of it."""

@@ -9,17 +9,17 @@ from accel_doctor.facts.devices import Device
 from accel_doctor.facts.host import Environment, Host
 from accel_doctor.facts.processes import Process, Suspect, Viewer
 from accel_doctor.knowledge.frameworks import TITLES
-from accel_doctor_checks.device_fixes import read_the_log
+from accel_doctor_checks.common.device_fixes import read_the_log
+from accel_doctor_checks.common.reclaim_fixes import reclaim_fix, suspect_fix
+from accel_doctor_checks.common.wording import counted, duration, size
 from accel_doctor_checks.memory.leaks import Standings, blind_spot, proven_leaks
 from accel_doctor_checks.memory.ledger import Account, Entry, Ledger
 from accel_doctor_checks.memory.proof import has_own_context
 from accel_doctor_checks.memory.remedies import SHARES_TAKEN, free_card, grow_on_demand
 from accel_doctor_checks.memory.rules import HELD_BY_OTHERS, LEAKED, PREALLOCATED, UNACCOUNTED
-from accel_doctor_checks.reclaim_fixes import reclaim_fix, suspect_fix
-from accel_doctor_checks.wording import counted, duration, size
 
-_COMMANDS = ("run", "ps")
-_NEARLY_FULL, _PREALLOCATED_SHARE = 0.9, 0.7
+_NEARLY_FULL = 0.9
+_PREALLOCATED_SHARE = 0.7
 _SHOWN = 8
 
 
@@ -43,7 +43,7 @@ def _line(process: Process) -> str:
     return f"{process.describe()}, started {duration(process.age_s)} ago"
 
 
-@check(LEAKED, _COMMANDS)
+@check(LEAKED, ("run", "ps"))
 def leaked(
     ledger: Ledger, standings: Standings, viewer: Viewer, environment: Environment
 ) -> Verdicts:
@@ -68,7 +68,7 @@ def leaked(
     ).about(process.pid for process in proven.processes)
 
 
-@check(UNACCOUNTED, _COMMANDS)
+@check(UNACCOUNTED, ("run", "ps"))
 def unaccounted(ledger: Ledger, standings: Standings, viewer: Viewer, host: Host) -> Verdicts:
     yield from _unsure(ledger)
     for account in (a for a in ledger.accounts if a.has_gap and a not in standings.leaking):
@@ -124,7 +124,7 @@ def _next_steps(
         yield Fix("if the memory stays taken, reset the card or reboot", risk="loses-work")
 
 
-@check(HELD_BY_OTHERS, _COMMANDS)
+@check(HELD_BY_OTHERS, ("run", "ps"))
 def held_by_others(
     ledger: Ledger, standings: Standings, viewer: Viewer, environment: Environment, host: Host
 ) -> Verdicts:
@@ -170,7 +170,7 @@ def held_by_others(
         )
 
 
-@check(PREALLOCATED, _COMMANDS)
+@check(PREALLOCATED, ("run", "ps"))
 def preallocated(ledger: Ledger) -> Verdicts:
     for account in ledger.accounts:
         for listed, process, *_ in account.entries:

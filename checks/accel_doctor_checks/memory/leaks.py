@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from accel_doctor.api import Outcome, parser
 from accel_doctor.facts.processes import Leftovers, Process, Suspect
+from accel_doctor_checks.common.wording import size
 from accel_doctor_checks.memory.ledger import Account, Ledger
 from accel_doctor_checks.memory.proof import (
     Evidence,
@@ -15,7 +16,6 @@ from accel_doctor_checks.memory.proof import (
     has_own_context,
     sign_of_life,
 )
-from accel_doctor_checks.wording import size
 
 
 class Standing(NamedTuple):

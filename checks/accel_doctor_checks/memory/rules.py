@@ -1,5 +1,7 @@
 """The rules on device memory, which live machines and tickets both raise."""
 
+from __future__ import annotations
+
 from accel_doctor.api import Rule
 
 LEAKED = Rule(
@@ -34,8 +36,8 @@ HELD_BY_OTHERS = Rule(
     "mask names.",
     fix="Choose a free card, or ask the owner.",
     ignore_when="You start no job now. If the holder is your own job, it is only info.",
+    listed_after=("memory.leaked", "memory.unaccounted"),
 )
-_ALLOCATOR = "torch's CUDACachingAllocator.cpp, and its note on CUDA memory management."
 TOO_LARGE = Rule(
     "memory.workload-too-large",
     "The job needs more memory than the card has",
@@ -44,7 +46,7 @@ TOO_LARGE = Rule(
     "allocator setting changes that.",
     fix="Use a smaller batch or input, half precision, gradient checkpointing, or a larger card.",
     ignore_when="The message has no numbers, and another job may hold the card.",
-    sources=_ALLOCATOR,
+    sources="torch's CUDACachingAllocator.cpp, and its note on CUDA memory management.",
 )
 FRAGMENTED = Rule(
     "memory.fragmented",
@@ -55,7 +57,7 @@ FRAGMENTED = Rule(
     fix="Set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True, or before torch 2.1 and on "
     "Windows max_split_size_mb:128.",
     ignore_when="The setting is already on. Then the job is too large.",
-    sources=_ALLOCATOR,
+    sources="torch's CUDACachingAllocator.cpp, and its note on CUDA memory management.",
 )
 PREALLOCATED = Rule(
     "memory.preallocated",
@@ -66,4 +68,5 @@ PREALLOCATED = Rule(
     fix="Set TF_FORCE_GPU_ALLOW_GROWTH=true, or XLA_PYTHON_CLIENT_PREALLOCATE=false.",
     ignore_when="The job has the card to itself. On a live machine it is only info.",
     sources="TensorFlow's guide to using a GPU; JAX's page on GPU memory allocation.",
+    listed_after=("memory.unaccounted",),
 )

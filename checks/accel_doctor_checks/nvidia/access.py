@@ -5,55 +5,24 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from accel_doctor.api import Fix, Outcome, Verdicts, check
-from accel_doctor.facts.host import Environment, Host, Node
+from accel_doctor.facts.host import Environment, Host
 from accel_doctor.facts.nvidia import NvidiaStack
-from accel_doctor_checks.device_fixes import ASK_SLURM_FOR_A_GPU, node_access_fix, shut_out
+from accel_doctor_checks.common.device_fixes import (
+    ASK_SLURM_FOR_A_GPU,
+    install_driver,
+    node_access_fix,
+    shut_out,
+)
+from accel_doctor_checks.common.driver_access import driver_answers, gpu_nodes, libcuda_absent
+from accel_doctor_checks.common.libcuda_path import NOT_OURS_TO_FIND, Reach
+from accel_doctor_checks.common.nvidia_evidence import answers, cards
 from accel_doctor_checks.device_rules import NO_CONTAINER_DEVICE, NOT_LOADED, PERMISSION
-from accel_doctor_checks.nvidia.evidence import answers, cards
 from accel_doctor_checks.nvidia.libraries import stub_loads
-from accel_doctor_checks.nvidia.reach import NOT_OURS_TO_FIND, Reach
 
-_NO_PERMISSION, _DRIVER_NOT_LOADED, _UNKNOWN = 4, 9, 999
+_NO_PERMISSION = 4
+_DRIVER_NOT_LOADED = 9
+_UNKNOWN = 999
 _NO_DEVICE = 100
-_INSTALL_DRIVER = {
-    "ubuntu": ("ubuntu-drivers", "install"),
-    "debian": ("apt-get", "install", "nvidia-driver"),
-    "rhel": ("dnf", "module", "install", "nvidia-driver:latest-dkms"),
-}
-
-
-def install_driver(host: Host, what: str = "install NVIDIA's driver") -> Fix:
-    if host.wsl:
-        return Fix(
-            f"{what} in Windows, never inside WSL, then run `wsl --shutdown`", risk="changes-system"
-        )
-    if host.jetson:
-        verb = (
-            "install JetPack's packages"
-            if what.startswith("install")
-            else "move to a newer JetPack"
-        )
-        return Fix(f"{verb}: a Jetson gets its driver from nowhere else", risk="changes-system")
-    if host.container:
-        return Fix(f"{what} on the host, never in the image, and reboot", risk="changes-system")
-    if host.windows:
-        return Fix(f"{what} from nvidia.com, then restart Windows", risk="changes-system")
-    command = next((_INSTALL_DRIVER[d] for d in host.distributions if d in _INSTALL_DRIVER), None)
-    return Fix(
-        f"{what}, then reboot", [host.as_root(*command)] if command else [], "changes-system"
-    )
-
-
-def _libcuda_absent(stack: NvidiaStack) -> bool:
-    return bool(stack.libcuda and stack.libcuda.load_error)
-
-
-def _driver_answers(stack: NvidiaStack) -> bool:
-    return bool(stack.gpus) or stack.cuda_init == 0
-
-
-def _gpu_nodes(stack: NvidiaStack) -> list[Node]:
-    return [node for node in stack.kernel.nodes if node.is_card]
 
 
 @check(NOT_LOADED)
@@ -61,16 +30,16 @@ def not_loaded(stack: NvidiaStack, host: Host, reach: Reach) -> Verdicts:
     kernel = stack.kernel
     if not host.manages_driver:
         yield Outcome.not_applicable("this system has no such module to load")
-    elif _libcuda_absent(stack) and reach.by_torch:
+    elif libcuda_absent(stack) and reach.by_torch:
         yield NOT_OURS_TO_FIND
-    elif _libcuda_absent(stack) and (kernel.version or stack.gpus) and not host.container:
+    elif libcuda_absent(stack) and (kernel.version or stack.gpus) and not host.container:
         yield NOT_LOADED.error(
             f"The kernel module ({stack.driver_version}) is loaded, but the driver's libcuda is "
             "not installed.",
             answers(stack),
             install_driver(host, "install the whole NVIDIA driver with its compute libraries"),
         )
-    elif _driver_answers(stack):
+    elif driver_answers(stack):
         return
     elif (not kernel.version and kernel.cards) or _module_took_no_card(stack, host):
         rivals = sorted({card.driver for card in kernel.cards if card.driver} - {"nvidia"})
@@ -96,7 +65,7 @@ def _module_took_no_card(stack: NvidiaStack, host: Host) -> bool:
     if bound and not any(bound):
         return True
     # With the nodes in place, this answer cannot come from a container's isolation.
-    reachable = bool(_gpu_nodes(stack)) or not host.container
+    reachable = bool(gpu_nodes(stack)) or not host.container
     return stack.nvml_init == _DRIVER_NOT_LOADED and reachable and not stub_loads(stack)
 
 
@@ -119,17 +88,17 @@ def container(stack: NvidiaStack, host: Host, environment: Environment, reach: R
     if not host.container:
         yield Outcome.not_applicable("this is not a container")
         return
-    if not stack.kernel.version and not stack.gpus and not (host.jetson and _libcuda_absent(stack)):
+    if not stack.kernel.version and not stack.gpus and not (host.jetson and libcuda_absent(stack)):
         yield Outcome.undetermined("the host's driver is not loaded")
         return
-    if _libcuda_absent(stack) and reach.by_torch:
+    if libcuda_absent(stack) and reach.by_torch:
         yield NOT_OURS_TO_FIND
         return
-    nodes, problem = _gpu_nodes(stack), None
+    nodes, problem = gpu_nodes(stack), None
     revoked = nodes and not any(node.accessible for node in nodes) and all(n.allowed for n in nodes)
-    if _libcuda_absent(stack):
+    if libcuda_absent(stack):
         problem = "The host has an NVIDIA driver, but this container was not given its libcuda."
-    elif _driver_answers(stack) or environment.in_slurm_job:
+    elif driver_answers(stack) or environment.in_slurm_job:
         return
     elif not nodes or (stack.nvml_init == 0 and stack.cuda_init == _NO_DEVICE):
         problem = "The host has an NVIDIA driver, but this container was given no GPU."
@@ -204,5 +173,5 @@ def permission(stack: NvidiaStack, host: Host, environment: Environment) -> Verd
                 "opened to you"
             ),
         )
-    elif not stack.kernel.nodes and not _driver_answers(stack):
+    elif not stack.kernel.nodes and not driver_answers(stack):
         yield Outcome.not_applicable("there are no device nodes")

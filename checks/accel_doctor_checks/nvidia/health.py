@@ -2,51 +2,25 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
-from accel_doctor.api import Finding, Fix, Outcome, Rule, SetEnv, Verdicts, check, parser
-from accel_doctor.facts.devices import Device
+from accel_doctor.api import Fix, Outcome, Verdicts, check
 from accel_doctor.facts.host import Environment, Host
-from accel_doctor.facts.nvidia import KernelLog, NvidiaStack, Visibility, XidEvent
+from accel_doctor.facts.nvidia import KernelLog, NvidiaStack, XidEvent
 from accel_doctor.facts.processes import Viewer
 from accel_doctor.knowledge.error_codes import nvml_error
 from accel_doctor.knowledge.xid import UNLISTED, XIDS, needs_reset
-from accel_doctor_checks.device_fixes import look_for_longer, read_the_log, reboot
+from accel_doctor_checks.common.device_fixes import look_for_longer, read_the_log, reboot
+from accel_doctor_checks.common.gpu_faults import (
+    Allocation,
+    is_serious,
+    on_another_jobs_gpu,
+    use_the_others,
+)
+from accel_doctor_checks.common.nvidia_evidence import answers
+from accel_doctor_checks.common.wording import duration
 from accel_doctor_checks.device_rules import LOST, UNRESPONSIVE, XID
-from accel_doctor_checks.nvidia.evidence import answers
-from accel_doctor_checks.wording import duration
 
-_RECENT_S = 24 * 3600
 _LOST_CODES = (15, 16)
 _TELL_THE_ADMINS = Fix("tell the cluster's admins, and submit the job to another node")
-
-
-class Allocation(NamedTuple):
-    """Under a scheduler, the node's other GPUs and their faults are other people's."""
-
-    shared: bool
-    others: tuple[Device, ...]  # listed, but not this job's
-
-
-@parser()
-def allocation(
-    stack: NvidiaStack, environment: Environment, visibility: Visibility | None
-) -> Allocation:
-    by_cgroup = any(n.is_card and n.allowed and not n.accessible for n in stack.kernel.nodes)
-    others = [gpu for gpu in stack.gpus if gpu.health == "denied"]
-    if environment.in_slurm_job and visibility and visibility.mask and stack.cuda_init == 0:
-        named = [item.gpu for item in visibility.items]
-        others = [gpu for gpu in stack.gpus if gpu not in named] if all(named) else others
-    return Allocation(environment.in_slurm_job or by_cgroup, tuple(others))
-
-
-def _on_another_jobs_gpu(rule: Rule, gpus: list[Device]) -> Finding:
-    labels = ", ".join(gpu.label for gpu in gpus)
-    return rule.info(
-        f"{labels} does not answer, but is not this job's, and CUDA starts without it.",
-        [],
-        Fix("tell the cluster's admins"),
-    )
 
 
 @check(UNRESPONSIVE, commands=("run", "ps"))
@@ -66,17 +40,17 @@ def unresponsive(
         return
     silent = [gpu for gpu in stack.gpus if gpu.health == "unresponsive"]
     if silent and not cuda_stall and all(gpu in allocation.others for gpu in silent):
-        yield _on_another_jobs_gpu(UNRESPONSIVE, silent)
+        yield on_another_jobs_gpu(UNRESPONSIVE, silent)
     elif 0 < len(silent) < len(stack.gpus):
         yield UNRESPONSIVE.error(
             f"The NVIDIA driver hung or crashed for {', '.join(gpu.label for gpu in silent)}.",
             stalls,
             read_the_log(host),
-            *_use_the_others(stack, environment),
+            *use_the_others(stack, environment),
             reboot(host),
         )
     else:
-        faulted = any(map(_is_serious, log.xids if log else ()))
+        faulted = any(map(is_serious, log.xids if log else ()))
         patience = [look_for_longer(stall, viewer) for stall in stalls]
         if faulted or not all(patience):
             summary, first = "The NVIDIA driver hung or crashed.", []
@@ -117,7 +91,7 @@ def lost(
         absent = (card.address for card in stack.kernel.cards if card.address not in listed)
         unlisted = [address for address in absent if address[:-2] in " ".join(logged).lower()]
     if gone and all(gpu in allocation.others for gpu in gone):
-        yield _on_another_jobs_gpu(LOST, gone)
+        yield on_another_jobs_gpu(LOST, gone)
     elif gone or unlisted or stack.nvml_init in _LOST_CODES:
         names = [gpu.label for gpu in gone] + [f"The GPU at {address}" for address in unlisted]
         yield LOST.error(
@@ -130,19 +104,10 @@ def lost(
             ],
             *([_TELL_THE_ADMINS] if environment.in_slurm_job else []),
             reboot(host, "; if it happens again, have the card's power and seating checked"),
-            *_use_the_others(stack, environment),
+            *use_the_others(stack, environment),
         )
     elif stack.nvml_init != 0 or (stack.nvml and stack.nvml.stalls):
         yield Outcome.undetermined("NVML did not describe every GPU")
-
-
-def _use_the_others(stack: NvidiaStack, environment: Environment) -> list[Fix]:
-    working = [gpu.uuid for gpu in stack.gpus if gpu.health == "ok" and gpu.uuid]
-    # A mask that is already set may be an allocation, which we must not widen.
-    if not working or environment.get("CUDA_VISIBLE_DEVICES") is not None:
-        return []
-    step = SetEnv("CUDA_VISIBLE_DEVICES", ",".join(working))
-    return [Fix("until then, try the GPUs that still answer", [step])]
 
 
 @check(XID)
@@ -157,7 +122,7 @@ def xids(stack: NvidiaStack, log: KernelLog, host: Host, allocation: Allocation)
     }
     if not latest:
         return
-    serious = list(filter(_is_serious, latest.values()))
+    serious = list(filter(is_serious, latest.values()))
     event = (serious or list(latest.values()))[-1]
     known = XIDS.get(event.code, UNLISTED)
     action = known.action[0].lower() + known.action[1:-1]
@@ -171,10 +136,6 @@ def xids(stack: NvidiaStack, log: KernelLog, host: Host, allocation: Allocation)
         Fix(action),
         *([reboot(host, " if jobs still fail")] if serious else []),
     )
-
-
-def _is_serious(event: XidEvent) -> bool:
-    return needs_reset(event.code, event.line) and (event.age_s or 0) < _RECENT_S
 
 
 def _when(event: XidEvent) -> str:

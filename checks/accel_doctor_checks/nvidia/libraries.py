@@ -7,12 +7,14 @@ import re
 from accel_doctor.api import Fix, Outcome, Verdicts, check
 from accel_doctor.facts.host import SYSTEM_FOLDERS, Environment, Host
 from accel_doctor.facts.nvidia import DRIVER_FOLDERS, DriverOffers, NvidiaStack
-from accel_doctor_checks.device_fixes import reboot
+from accel_doctor_checks.common.device_fixes import reboot
+from accel_doctor_checks.common.loader_fixes import folder_of, without
+from accel_doctor_checks.common.nvidia_evidence import answers, unless_cuda_answered
 from accel_doctor_checks.device_rules import COMPAT_LIBRARY, STUB_LIBRARY, VERSION_MISMATCH
-from accel_doctor_checks.loader_fixes import folder_of, without
-from accel_doctor_checks.nvidia.evidence import answers, unless_cuda_answered
 
-_STUB, _MISMATCH, _COMPAT_UNSUPPORTED = 34, 803, 804
+_STUB = 34
+_MISMATCH = 803
+_COMPAT_UNSUPPORTED = 804
 _NVML_MISMATCH = 18
 
 

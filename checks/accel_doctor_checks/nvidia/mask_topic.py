@@ -8,7 +8,7 @@ from accel_doctor.api import Section, SetEnv, shown_commands, topic
 from accel_doctor.facts.devices import Device
 from accel_doctor.facts.host import Environment, Host
 from accel_doctor.facts.nvidia import MaskItem, Visibility
-from accel_doctor_checks.nvidia.visibility import MASK
+from accel_doctor_checks.common.masks import MASK
 
 _RULES = (
     f"{MASK} chooses the GPUs that a process sees, and numbers them again from cuda:0.",

@@ -6,9 +6,9 @@ from accel_doctor.api import Finding, Fix, Outcome, SetEnv, Verdicts, check
 from accel_doctor.facts.host import Host
 from accel_doctor.facts.nvidia import WSL_LIBRARIES, NvidiaStack
 from accel_doctor.facts.torch import TorchImport
+from accel_doctor_checks.common.device_fixes import install_driver
+from accel_doctor_checks.common.nvidia_evidence import answers, unless_cuda_answered
 from accel_doctor_checks.device_rules import NOT_LOADED
-from accel_doctor_checks.nvidia.access import install_driver
-from accel_doctor_checks.nvidia.evidence import answers, unless_cuda_answered
 from accel_doctor_checks.nvidia.libraries import stub_loads
 
 _NO_DEVICE = 100

@@ -8,11 +8,13 @@ from accel_doctor.api import Fix, Outcome, Verdicts, check
 from accel_doctor.facts.host import Host
 from accel_doctor.facts.nvidia import KernelLog, NvidiaStack, Visibility
 from accel_doctor.knowledge.error_codes import cuda_error
-from accel_doctor_checks.device_fixes import read_the_log, reboot
+from accel_doctor_checks.common.device_fixes import read_the_log, reboot
+from accel_doctor_checks.common.nvidia_evidence import answers, unless_cuda_answered
 from accel_doctor_checks.device_rules import COMPUTE_MODE, FABRIC_MANAGER, INIT_FAILED
-from accel_doctor_checks.nvidia.evidence import answers, unless_cuda_answered
 
-_UNAVAILABLE, _NOT_READY, _MPS_UNREACHABLE = 46, 802, 805
+_UNAVAILABLE = 46
+_NOT_READY = 802
+_MPS_UNREACHABLE = 805
 
 
 @check(FABRIC_MANAGER)

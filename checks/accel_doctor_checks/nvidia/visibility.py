@@ -5,11 +5,9 @@ from __future__ import annotations
 from accel_doctor.api import Fix, Outcome, SetEnv, Verdicts, check
 from accel_doctor.facts.host import Environment, Host
 from accel_doctor.facts.nvidia import Visibility
-from accel_doctor_checks.device_fixes import ASK_SLURM_FOR_A_GPU
+from accel_doctor_checks.common.device_fixes import ASK_SLURM_FOR_A_GPU
+from accel_doctor_checks.common.masks import MASK, seems_to_name
 from accel_doctor_checks.device_rules import HIDES_ALL, ORDER, TRUNCATED
-from accel_doctor_checks.masks import seems_to_name
-
-MASK = "CUDA_VISIBLE_DEVICES"
 
 
 def _corrected(visibility: Visibility) -> str | None:

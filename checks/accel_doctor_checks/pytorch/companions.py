@@ -16,11 +16,10 @@ from accel_doctor.knowledge.torch_builds import (
     cuda_of_flavour,
 )
 from accel_doctor.knowledge.versions import parse, show
-from accel_doctor_checks.nvidia.evidence import lacks_driver
-from accel_doctor_checks.pytorch.choice import same_build
-from accel_doctor_checks.pytorch.fit import EVERYWHERE
-from accel_doctor_checks.pytorch.installer import conda_torch, reinstall_fix
-from accel_doctor_checks.pytorch.pins import FIRST_WITH_NUMPY_2, index_arguments, pin
+from accel_doctor_checks.common.nvidia_evidence import lacks_driver
+from accel_doctor_checks.common.torch_choice import same_build
+from accel_doctor_checks.common.torch_fixes import conda_torch, reinstall_fix
+from accel_doctor_checks.common.torch_pins import FIRST_WITH_NUMPY_2, index_arguments, pin
 
 COMPANION_MISMATCH = Rule(
     "torch.companion-mismatch",
@@ -32,6 +31,7 @@ COMPANION_MISMATCH = Rule(
     fix="Install the companion's matching version, from the same index as torch.",
     ignore_when="Nothing that you run imports that package.",
     sources="The companion's own Requires-Dist and version.py.",
+    listed_after=("torch.cpu-build", "torch.wrong-vendor", "torch.driver-too-old"),
 )
 EXTENSION_ABI = Rule(
     "torch.extension-abi",
@@ -41,6 +41,7 @@ EXTENSION_ABI = Rule(
     "torch was last changed. Only --deep imports extensions; otherwise their metadata is read.",
     fix="Install the extension's wheel for this torch, or build it again without pip's cache.",
     ignore_when="Nothing that you run imports that package.",
+    listed_after=("torch.wrong-vendor",),
 )
 NUMPY_ABI = Rule(
     "torch.numpy-abi",
@@ -133,7 +134,7 @@ def _mismatch(package: Package, torch: TorchBuild, setup: Setup) -> tuple[Severi
     return None
 
 
-@check(COMPANION_MISMATCH, EVERYWHERE)
+@check(COMPANION_MISMATCH, ("run", "triage"))
 def companion_mismatch(
     torch: TorchBuild, setup: Setup, imports: ExtensionImports | None
 ) -> Verdicts:
@@ -187,7 +188,7 @@ def matching_companion(name: str, torch: TorchBuild, setup: Setup) -> Fix:
     return Fix(description, steps, "changes-packages")
 
 
-@check(EXTENSION_ABI, EVERYWHERE)
+@check(EXTENSION_ABI, ("run", "triage"))
 def extension_abi(torch: TorchBuild, setup: Setup, imports: ExtensionImports | None) -> Verdicts:
     present = [name for name in EXTENSIONS if name in setup.interpreter.modules]
     if not present:
@@ -246,7 +247,7 @@ def rebuild(name: str, setup: Setup) -> Fix:
     return Fix(f"build {distribution} again for this torch", steps, "changes-packages")
 
 
-@check(NUMPY_ABI, EVERYWHERE)
+@check(NUMPY_ABI, ("run", "triage"))
 def numpy_abi(torch: TorchBuild, setup: Setup, imported: TorchImport | None) -> Verdicts:
     numpy = setup.packages.installed.get("numpy")
     if not numpy:

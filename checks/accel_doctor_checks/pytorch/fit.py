@@ -7,23 +7,17 @@ from accel_doctor.facts.host import PciBus
 from accel_doctor.facts.nvidia import CudaPlatform
 from accel_doctor.facts.setup import Setup
 from accel_doctor.facts.torch import TorchBuild, TorchImport
-from accel_doctor_checks.nvidia.builds import (
+from accel_doctor_checks.common.cuda_builds import (
     CudaBuild,
     arch_verdict,
     driver_verdict,
     from_source,
     gpu_names,
 )
-from accel_doctor_checks.pytorch.choice import same_build
-from accel_doctor_checks.pytorch.installer import fitting_torch_fixes, reinstall_fix
+from accel_doctor_checks.common.symptoms import OF_A_WRONG_BUILD
+from accel_doctor_checks.common.torch_choice import same_build
+from accel_doctor_checks.common.torch_fixes import fitting_torch_fixes, reinstall_fix
 
-_SYMPTOMS = (
-    "torch.cuda-unavailable",
-    "torch.smoke-failed",
-    "checkpoint.device-unavailable",
-    "driver.init-failed",
-)
-EVERYWHERE = ("run", "triage")
 CPU_BUILD = Rule(
     "torch.cpu-build",
     "torch has no GPU support, on a machine with a GPU",
@@ -33,7 +27,7 @@ CPU_BUILD = Rule(
     fix="Install a CUDA build. `accel-doctor explain install` prints the command.",
     ignore_when="This environment is meant for the CPU.",
     sources="torch/version.py of the install.",
-    explains=_SYMPTOMS,
+    explains=OF_A_WRONG_BUILD,
 )
 WRONG_VENDOR = Rule(
     "torch.wrong-vendor",
@@ -43,7 +37,7 @@ WRONG_VENDOR = Rule(
     fix="Install the build for this vendor.",
     ignore_when="The machine also has that vendor's GPU, and you mean to use it.",
     sources="torch/version.py of the install.",
-    explains=_SYMPTOMS,
+    explains=OF_A_WRONG_BUILD,
 )
 DRIVER_TOO_OLD = Rule(
     "torch.driver-too-old",
@@ -54,7 +48,8 @@ DRIVER_TOO_OLD = Rule(
     "CUDA 13 since 2.11. The system's toolkit plays no part.",
     fix="Install a build for the driver's CUDA major, which needs no root, or upgrade the driver.",
     sources="NVIDIA's CUDA release notes and minor-version compatibility guide.",
-    explains=_SYMPTOMS,
+    explains=OF_A_WRONG_BUILD,
+    listed_after=("torch.wrong-vendor",),
 )
 ARCH_UNSUPPORTED = Rule(
     "torch.arch-unsupported",
@@ -68,6 +63,7 @@ ARCH_UNSUPPORTED = Rule(
     ignore_when="The GPU named only drives a display. Hide it with CUDA_VISIBLE_DEVICES.",
     sources="CUDA Programming Guide; torch/cuda/__init__.py.",
     explains=("torch.smoke-failed", "cudnn.version-mismatch"),
+    listed_after=("torch.cpu-build", "torch.wrong-vendor", "torch.driver-too-old"),
 )
 CUDA_UNAVAILABLE = Rule(
     "torch.cuda-unavailable",
@@ -83,7 +79,7 @@ _NOT_CUDA = Outcome.not_applicable("this torch is not a CUDA build")
 _FROM_SOURCE = from_source("torch")
 
 
-@check(CPU_BUILD, EVERYWHERE)
+@check(CPU_BUILD, ("run", "triage"))
 def cpu_build(torch: TorchBuild, platform: CudaPlatform, setup: Setup) -> Verdicts:
     if torch.backend == "cpu":
         yield CPU_BUILD.found(
@@ -119,7 +115,7 @@ def wrong_vendor(
     )
 
 
-@check(DRIVER_TOO_OLD, EVERYWHERE)
+@check(DRIVER_TOO_OLD, ("run", "triage"))
 def driver_too_old(torch: TorchBuild, platform: CudaPlatform, setup: Setup) -> Verdicts:
     if torch.backend != "cuda":
         yield _NOT_CUDA
@@ -130,7 +126,7 @@ def driver_too_old(torch: TorchBuild, platform: CudaPlatform, setup: Setup) -> V
     )
 
 
-@check(ARCH_UNSUPPORTED, EVERYWHERE)
+@check(ARCH_UNSUPPORTED, ("run", "triage"))
 def arch_unsupported(
     torch: TorchBuild, platform: CudaPlatform, setup: Setup, imported: TorchImport | None
 ) -> Verdicts:

@@ -10,14 +10,14 @@ from accel_doctor.facts.nvidia import NvidiaStack
 from accel_doctor.facts.setup import Setup
 from accel_doctor.knowledge.torch_builds import Build, index_url
 from accel_doctor.knowledge.versions import show
-from accel_doctor_checks.pytorch.choice import best_build, same_build
-from accel_doctor_checks.pytorch.installer import (
+from accel_doctor_checks.common.torch_choice import best_build, same_build
+from accel_doctor_checks.common.torch_fixes import (
     build_steps,
     decided_elsewhere,
     fitting_torch_fixes,
     venv_instead,
 )
-from accel_doctor_checks.pytorch.pins import index_arguments, requirements
+from accel_doctor_checks.common.torch_pins import index_arguments, requirements
 
 
 def _command(setup: Setup, *steps: Step) -> list[str]:

@@ -10,9 +10,9 @@ from accel_doctor.facts.setup import Setup
 from accel_doctor.facts.torch import TorchBuild, TorchImport
 from accel_doctor.knowledge import versions
 from accel_doctor.knowledge.packages import OTHER_FRAMEWORKS
-from accel_doctor_checks.nvidia.evidence import lacks_driver
-from accel_doctor_checks.pytorch.choice import best_build
-from accel_doctor_checks.pytorch.installer import fitting_torch_fixes, reinstall_fix
+from accel_doctor_checks.common.nvidia_evidence import lacks_driver
+from accel_doctor_checks.common.torch_choice import best_build
+from accel_doctor_checks.common.torch_fixes import fitting_torch_fixes, reinstall_fix
 
 MISSING = Rule(
     "torch.missing",
@@ -43,6 +43,7 @@ IMPORT_FAILED = Rule(
     cause="The install is damaged or was made for another Python, a dependency is gone, or a file "
     "of yours is named torch.py.",
     fix="Mend the finding above it, if there is one. Otherwise reinstall torch.",
+    listed_after=("torch.missing", "torch.no-wheel-for-python"),
 )
 _NO_PUBLISHED_BUILD = Fix("build torch from source: no published build fits this machine")
 _DEPENDENCIES = (

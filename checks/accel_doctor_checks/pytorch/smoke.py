@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from accel_doctor.api import Fix, Outcome, Rule, Section, Verdicts, check, view
 from accel_doctor.facts.setup import Setup
 from accel_doctor.facts.torch import Smoke, SmokeResult
-from accel_doctor_checks.device_fixes import read_the_log
-from accel_doctor_checks.pytorch.installer import reinstall_fix
+from accel_doctor_checks.common.device_fixes import read_the_log
+from accel_doctor_checks.common.torch_fixes import reinstall_fix
 
 SMOKE_FAILED = Rule(
     "torch.smoke-failed",

@@ -25,6 +25,7 @@ MISSING = Rule(
     fix="Install a toolkit of torch's CUDA major, and point CUDA_HOME at its one folder.",
     ignore_when=_ONLY_TO_COMPILE,
     sources="torch/utils/cpp_extension.py.",
+    listed_after=("cudnn", "torch"),
 )
 MISMATCH = Rule(
     "cuda.toolkit-mismatch",
@@ -35,6 +36,7 @@ MISMATCH = Rule(
     fix="Point CUDA_HOME at a toolkit of torch's CUDA major.",
     ignore_when=_ONLY_TO_COMPILE,
     sources="torch/utils/cpp_extension.py.",
+    listed_after=("cuda.toolkit-missing", "cudnn", "torch"),
 )
 _NOT_CUDA = Outcome.not_applicable("CUDA is not in use here")
 

@@ -9,13 +9,24 @@ from accel_doctor.facts.setup import Setup
 from accel_doctor.facts.tickets import Failure, Ticket
 from accel_doctor.knowledge.packages import EXTENSIONS
 from accel_doctor.knowledge.torch_builds import COMPANIONS
+from accel_doctor_checks.common.cuda_builds import without_kernels
+from accel_doctor_checks.common.device_fixes import RUN_THERE, install_driver
+from accel_doctor_checks.common.loader_messages import NOT_FOUND, SYMBOL
+from accel_doctor_checks.common.torch_fixes import fitting_torch_fixes
 from accel_doctor_checks.frameworks.rules import RULES
-from accel_doctor_checks.nvidia.access import install_driver
-from accel_doctor_checks.nvidia.builds import without_kernels
-from accel_doctor_checks.pytorch import companions, fit
-from accel_doctor_checks.pytorch.installer import fitting_torch_fixes
-from accel_doctor_checks.tickets.libraries import NOT_FOUND, SYMBOL
-from accel_doctor_checks.tickets.reported import RUN_THERE
+from accel_doctor_checks.pytorch.companions import (
+    COMPANION_MISMATCH,
+    EXTENSION_ABI,
+    NUMPY_ABI,
+    matching_companion,
+    rebuild,
+)
+from accel_doctor_checks.pytorch.fit import (
+    ARCH_UNSUPPORTED,
+    CPU_BUILD,
+    DRIVER_TOO_OLD,
+    WRONG_VENDOR,
+)
 
 NO_CUDA_IN_TORCH = sign(
     "not compiled with CUDA enabled",
@@ -118,7 +129,7 @@ def _fitting_torch(setup: Setup, ticket: Ticket) -> list[Fix]:
     return (fitting_torch_fixes(setup) if known or setup.other_vendor else []) or [_ASK_THERE]
 
 
-@ticket_check(fit.CPU_BUILD)
+@ticket_check(CPU_BUILD)
 def cpu_build(ticket: Ticket, setup: Setup, failure: Failure) -> Verdicts:
     torch, quote = setup.torch, ticket.shows(NO_CUDA_IN_TORCH)
     if torch and torch.backend == "cpu" and setup.host.system != "darwin":
@@ -133,10 +144,10 @@ def cpu_build(ticket: Ticket, setup: Setup, failure: Failure) -> Verdicts:
     elif setup.other_vendor and setup.other_vendor.torch_flavour == "cpu":
         fixes = [Fix(f'have the code use the device "{setup.other_vendor.torch_type}", not "cuda"')]
     name = f"torch {torch.version}" if torch else "The installed torch"
-    yield fit.CPU_BUILD.reported(f"{name} was built without GPU support.", [quote], *fixes)
+    yield CPU_BUILD.reported(f"{name} was built without GPU support.", [quote], *fixes)
 
 
-@ticket_check(fit.WRONG_VENDOR)
+@ticket_check(WRONG_VENDOR)
 def wrong_vendor(ticket: Ticket, setup: Setup, failure: Failure) -> Verdicts:
     backend = setup.torch.backend if setup.torch else ""
     wants_hip = backend in ("rocm", "xpu") or "HIP" in failure.no_device
@@ -153,20 +164,20 @@ def wrong_vendor(ticket: Ticket, setup: Setup, failure: Failure) -> Verdicts:
         )
     else:
         return
-    yield fit.WRONG_VENDOR.reported(summary, [quote], *_fitting_torch(setup, ticket))
+    yield WRONG_VENDOR.reported(summary, [quote], *_fitting_torch(setup, ticket))
 
 
-@ticket_check(fit.DRIVER_TOO_OLD)
+@ticket_check(DRIVER_TOO_OLD)
 def old_driver(ticket: Ticket, setup: Setup) -> Verdicts:
     if quote := ticket.shows(OLD_DRIVER):
         upgrade = install_driver(setup.host, "upgrade the driver")._replace(steps=())
         image = [Fix("use an image whose CUDA the host's driver supports")]
         fixes = image if "container" in quote else _fitting_torch(setup, ticket)
         summary = "The driver is older than the CUDA that this was built for."
-        yield fit.DRIVER_TOO_OLD.reported(summary, [quote], *fixes, upgrade)
+        yield DRIVER_TOO_OLD.reported(summary, [quote], *fixes, upgrade)
 
 
-@ticket_check(fit.ARCH_UNSUPPORTED)
+@ticket_check(ARCH_UNSUPPORTED)
 def no_kernel(ticket: Ticket, setup: Setup, failure: Failure) -> Verdicts:
     if quote := ticket.shows(NO_KERNEL):
         fixes = _fitting_torch(setup, ticket)
@@ -178,7 +189,7 @@ def no_kernel(ticket: Ticket, setup: Setup, failure: Failure) -> Verdicts:
         ):
             fixes = []
         again = Fix("if it comes from an extension, build that again on this GPU")
-        finding = fit.ARCH_UNSUPPORTED.reported(
+        finding = ARCH_UNSUPPORTED.reported(
             "This build has no kernels for this GPU.", [quote], *fixes, again
         )
         only_warned = re.search(r"is not compatible|supports|supported by this", quote)
@@ -212,7 +223,7 @@ def _broken_imports(ticket: Ticket) -> dict[str, str]:
     return found
 
 
-@ticket_check(companions.COMPANION_MISMATCH)
+@ticket_check(COMPANION_MISMATCH)
 def companion(ticket: Ticket, setup: Setup, failure: Failure) -> Verdicts:
     broken = {name: quote for name, quote in _broken_imports(ticket).items() if name in COMPANIONS}
     if quote := ticket.shows(PARTED):
@@ -223,13 +234,13 @@ def companion(ticket: Ticket, setup: Setup, failure: Failure) -> Verdicts:
             risk="changes-packages",
         )
         if setup.torch and setup.torch.flavour:
-            fix = companions.matching_companion(name, setup.torch, setup)
+            fix = matching_companion(name, setup.torch, setup)
         summary = f"{name} was not built for the installed torch."
-        finding = companions.COMPANION_MISMATCH.reported(summary, [quote], fix)
+        finding = COMPANION_MISMATCH.reported(summary, [quote], fix)
         yield from failure.as_side_note(finding) if "image Python" in quote else [finding]
 
 
-@ticket_check(companions.EXTENSION_ABI)
+@ticket_check(EXTENSION_ABI)
 def extension(ticket: Ticket, setup: Setup, failure: Failure) -> Verdicts:
     broken = {
         name: quote for name, quote in _broken_imports(ticket).items() if name not in COMPANIONS
@@ -242,22 +253,22 @@ def extension(ticket: Ticket, setup: Setup, failure: Failure) -> Verdicts:
             "delete its build folder, and build it again with this torch and its CUDA",
             risk="changes-packages",
         )
-        finding = companions.EXTENSION_ABI.reported(
+        finding = EXTENSION_ABI.reported(
             f"{name} was not built for the installed torch.".replace("an ext", "An ext"),
             [quote],
-            companions.rebuild(name, setup) if name in EXTENSIONS else fix,
+            rebuild(name, setup) if name in EXTENSIONS else fix,
         )
         needed = broken or ticket.line_with(r"No operator found for .?memory_efficient_attention")
         yield from [finding] if needed else failure.as_side_note(finding)
 
 
-@ticket_check(companions.NUMPY_ABI)
+@ticket_check(NUMPY_ABI)
 def numpy(ticket: Ticket, setup: Setup, failure: Failure) -> Verdicts:
     warned, failed = ticket.shows(OLD_NUMPY_BUILD), ticket.shows(NO_ARRAYS)
     if warned or failed:
         too_old = "against API version" in warned
         steps = install(setup, *["--upgrade"] * too_old, "numpy<2")
-        finding = companions.NUMPY_ABI.reported(
+        finding = NUMPY_ABI.reported(
             "A compiled package was built for another NumPy than the one that is installed.",
             [warned, failed],
             Fix("install the last NumPy 1", steps, "changes-packages"),

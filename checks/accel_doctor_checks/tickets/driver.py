@@ -7,10 +7,25 @@ from accel_doctor.facts.host import Environment, Host
 from accel_doctor.facts.setup import Setup
 from accel_doctor.facts.tickets import Failure, Ticket
 from accel_doctor.facts.vendors import SmiReading
-from accel_doctor_checks import device_rules as rules
-from accel_doctor_checks.device_fixes import read_the_log, reboot
-from accel_doctor_checks.loader_fixes import without
-from accel_doctor_checks.nvidia.access import container_fixes, install_driver
+from accel_doctor_checks.common.device_fixes import install_driver, read_the_log, reboot
+from accel_doctor_checks.common.driver_access import (
+    NO_LIBRARY,
+    NO_MODULE,
+    NOT_PASSED_IN,
+    is_contained,
+)
+from accel_doctor_checks.common.loader_fixes import without
+from accel_doctor_checks.device_rules import (
+    COMPAT_LIBRARY,
+    FABRIC_MANAGER,
+    INIT_FAILED,
+    NO_CONTAINER_DEVICE,
+    NOT_LOADED,
+    PERMISSION,
+    STUB_LIBRARY,
+    VERSION_MISMATCH,
+)
+from accel_doctor_checks.nvidia.access import container_fixes
 
 TWO_VERSIONS = sign(
     "Driver/library version mismatch",
@@ -45,33 +60,6 @@ STUB = sign(
     "always run with libnvidia-ml.so that is installed with your NVIDIA Display Driver",
     "mixed up the stub version of NVML",
 )
-NO_MODULE = sign(
-    "communicate with the NVIDIA driver",
-    "Driver Not Loaded",
-    "NVMLError_DriverNotLoaded",
-    "Module nvidia not found",
-    "could not insert 'nvidia'",
-    "NVIDIA kernel module missing",
-    "ROCk module is NOT loaded",
-    "amdgpu not found in modules",
-    "Make sure that the latest NVIDIA driver is installed and running",
-    "Unable to load the kernel module 'nvidia.ko'",
-)
-NO_LIBRARY = sign(
-    "Found no NVIDIA driver",
-    "libcuda.so.1: cannot open shared object file",
-    "libnvidia-ml.so.1: cannot open shared object file",
-    "NVML Shared Library Not Found",
-    "couldn't find libnvidia-ml.so",
-    "nvidia-smi: command not found",
-    "nvidia-smi: not found",
-    "command not found: nvidia-smi",
-    "Command 'nvidia-smi' not found",
-    "'nvidia-smi' is not recognized",
-    '"nvidia-smi": executable file not found',
-    "kernel driver does not appear to be running on this host",
-    "nvcuda.dll not found",
-)
 NO_TOOLKIT = sign(
     "could not select device driver … gpu",
     "unknown or invalid runtime name: nvidia",
@@ -82,11 +70,6 @@ NO_TOOLKIT = sign(
     "nvidia-container-runtime … no such file or directory",
     'no runtime for "nvidia" is configured',
     "with capabilities: [[gpu]]",
-)
-NOT_PASSED_IN = sign(
-    "The NVIDIA Driver was not detected",
-    "/dev/kfd … No such file or directory",
-    "No supported GPU(s) detected to run this container",
 )
 REVOKED = sign("Failed to initialize NVML: Unknown Error")
 REFUSED = sign(
@@ -144,13 +127,13 @@ def _compat_is_suspect(ticket: Ticket, host: Host, smi: SmiReading | None) -> bo
     return bool(ticket.shows(ERROR_804) or host.container or (smi and smi.runtime))
 
 
-@ticket_check(rules.COMPAT_LIBRARY)
+@ticket_check(COMPAT_LIBRARY)
 def compat(
     ticket: Ticket, host: Host, environment: Environment, smi: SmiReading | None
 ) -> Verdicts:
     quote = ticket.shows(ERROR_804) or ticket.shows(ERROR_803)
     if quote and _compat_is_suspect(ticket, host, smi):
-        yield rules.COMPAT_LIBRARY.reported(
+        yield COMPAT_LIBRARY.reported(
             "A forward-compatibility libcuda loads in place of the driver's own, and cannot work "
             "here.",
             [quote, ticket.line_with(r"/compat\b|cuda-compat")],
@@ -160,11 +143,11 @@ def compat(
         )
 
 
-@ticket_check(rules.VERSION_MISMATCH)
+@ticket_check(VERSION_MISMATCH)
 def two_versions(ticket: Ticket, host: Host, smi: SmiReading | None) -> Verdicts:
     by_code = "" if _compat_is_suspect(ticket, host, smi) else ticket.shows(ERROR_803)
     if quote := ticket.shows(TWO_VERSIONS) or by_code:
-        yield rules.VERSION_MISMATCH.reported(
+        yield VERSION_MISMATCH.reported(
             "The loaded kernel module and the driver's libraries are different versions.",
             [quote, ticket.line_with(r"NVRM version:")],
             reboot(host, ", which loads the module that was installed with the libraries"),
@@ -176,26 +159,21 @@ def two_versions(ticket: Ticket, host: Host, smi: SmiReading | None) -> Verdicts
         )
 
 
-@ticket_check(rules.STUB_LIBRARY)
+@ticket_check(STUB_LIBRARY)
 def stub(ticket: Ticket, environment: Environment, failure: Failure) -> Verdicts:
     on_path = _folders(environment, "stubs") or ticket.line_with(r"/stubs/libcuda\.so")
     if quote := ticket.shows(STUB) or (failure.no_device if on_path else ""):
-        yield rules.STUB_LIBRARY.reported(
+        yield STUB_LIBRARY.reported(
             "A toolkit's stub for linking loads in place of the driver.",
             [quote, ticket.line_with(r"/stubs\b")],
             _off_the_path(environment, "stubs"),
         )
 
 
-def _is_contained(ticket: Ticket, host: Host) -> bool:
-    """The runtime's own failure to find the driver happens on the host."""
-    return bool(host.container) and not ticket.line_with("nvidia-container-cli")
-
-
-@ticket_check(rules.NOT_LOADED)
+@ticket_check(NOT_LOADED)
 def not_loaded(ticket: Ticket, setup: Setup, failure: Failure, smi: SmiReading | None) -> Verdicts:
     host, unloaded = setup.host, ticket.shows(NO_MODULE)
-    elsewhere = _is_contained(ticket, host) or setup.other_vendor or ticket.shows(NOT_PASSED_IN)
+    elsewhere = is_contained(ticket, host) or setup.other_vendor or ticket.shows(NOT_PASSED_IN)
     if elsewhere and not (unloaded and not (smi and smi.runtime)):
         return
     load = Fix("load the module", [host.as_root("modprobe", "nvidia")], "changes-system")
@@ -213,7 +191,7 @@ def not_loaded(ticket: Ticket, setup: Setup, failure: Failure, smi: SmiReading |
         )
     if quote := unloaded or ticket.shows(NO_LIBRARY):
         summary = "The driver is not installed, or its module is not loaded."
-        finding = rules.NOT_LOADED.reported(summary, [quote], *fixes)
+        finding = NOT_LOADED.reported(summary, [quote], *fixes)
         firm = unloaded or "Error" in quote or "Found no" in quote
         if firm and "dlerror" not in quote:
             yield finding
@@ -221,9 +199,9 @@ def not_loaded(ticket: Ticket, setup: Setup, failure: Failure, smi: SmiReading |
             yield from failure.as_side_note(finding)
 
 
-@ticket_check(rules.NO_CONTAINER_DEVICE)
+@ticket_check(NO_CONTAINER_DEVICE)
 def container(ticket: Ticket, host: Host, failure: Failure, smi: SmiReading | None) -> Verdicts:
-    rule, inside = rules.NO_CONTAINER_DEVICE, _is_contained(ticket, host)
+    rule, inside = NO_CONTAINER_DEVICE, is_contained(ticket, host)
     started_bare = ticket.line_with(r"docker run\b") and not ticket.line_with(
         r"--gpus|--runtime|--device|nvidia-docker|CDI"
     )
@@ -263,11 +241,11 @@ def container(ticket: Ticket, host: Host, failure: Failure, smi: SmiReading | No
         )
 
 
-@ticket_check(rules.PERMISSION)
+@ticket_check(PERMISSION)
 def permission(ticket: Ticket, failure: Failure) -> Verdicts:
     closed = ticket.line_with(r"^crw-rw----.* /dev/(?:nvidia\d|kfd)") if failure.no_device else ""
     if quote := ticket.shows(REFUSED) or ticket.line_with(_CLOSED_NODE) or closed:
-        yield rules.PERMISSION.reported(
+        yield PERMISSION.reported(
             "This user may not open the device nodes.",
             [quote],
             Fix(
@@ -278,10 +256,10 @@ def permission(ticket: Ticket, failure: Failure) -> Verdicts:
         )
 
 
-@ticket_check(rules.FABRIC_MANAGER)
+@ticket_check(FABRIC_MANAGER)
 def fabric(ticket: Ticket) -> Verdicts:
     if quote := ticket.shows(FABRIC):
-        yield rules.FABRIC_MANAGER.reported(
+        yield FABRIC_MANAGER.reported(
             "CUDA is waiting for the NVSwitch fabric manager, which is not running or not ready.",
             [quote],
             Fix(
@@ -297,7 +275,7 @@ def fabric(ticket: Ticket) -> Verdicts:
         )
 
 
-@ticket_check(rules.INIT_FAILED)
+@ticket_check(INIT_FAILED)
 def no_start(ticket: Ticket, host: Host) -> Verdicts:
     if quote := ticket.shows(NO_START):
         steps = [host.as_root("rmmod", "nvidia_uvm"), host.as_root("modprobe", "nvidia_uvm")]
@@ -308,6 +286,4 @@ def no_start(ticket: Ticket, host: Host) -> Verdicts:
             fix if host.manages_driver or "busy" in quote else read_the_log(host),
             reboot(host),
         ]
-        yield rules.INIT_FAILED.reported(
-            "CUDA does not start.", [quote], *fixes, severity="warning"
-        )
+        yield INIT_FAILED.reported("CUDA does not start.", [quote], *fixes, severity="warning")

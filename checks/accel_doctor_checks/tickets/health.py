@@ -8,7 +8,7 @@ from accel_doctor.facts.host import Host
 from accel_doctor.facts.nvidia import KernelLog
 from accel_doctor.facts.tickets import Ticket
 from accel_doctor.knowledge.xid import UNLISTED, XIDS, needs_reset
-from accel_doctor_checks.device_fixes import read_the_log, reboot
+from accel_doctor_checks.common.device_fixes import read_the_log, reboot
 from accel_doctor_checks.device_rules import LOST, UNRESPONSIVE, XID
 
 GONE = sign(
@@ -36,7 +36,8 @@ BAD_MEMORY = sign(
     "uncorrectable NVLink error",
 )
 _STUCK_PROCESS = r"^\S+ \d+ .* D[l<s+]* .*\bnvidia-smi|^\d+ (?:\S+ )?D[l<s+]* .*nvidia-smi"
-_FALLEN_OFF, _JOBS_OWN = 79, (13, 31, 43, 45, 69)
+_FALLEN_OFF = 79
+_JOBS_OWN = (13, 31, 43, 45, 69)
 
 
 @ticket_check(LOST)

@@ -9,8 +9,8 @@ from accel_doctor.facts.setup import Setup
 from accel_doctor.facts.tickets import Ticket
 from accel_doctor.knowledge import versions
 from accel_doctor.knowledge.torch_builds import builds
+from accel_doctor_checks.common.device_fixes import RUN_THERE
 from accel_doctor_checks.pytorch.presence import IMPORT_FAILED, MISSING, NO_WHEEL
-from accel_doctor_checks.tickets.reported import RUN_THERE
 
 NO_FILE = sign(
     "version that satisfies the requirement torch",

@@ -13,11 +13,10 @@ from accel_doctor.facts.tickets import Failure, Listing, Ticket
 from accel_doctor.facts.vendors import SmiReading
 from accel_doctor.knowledge.gpu_models import models_in
 from accel_doctor_checks.code_rules import INVALID_ORDINAL, MASK_SET_LATE
+from accel_doctor_checks.common.device_fixes import RUN_THERE
+from accel_doctor_checks.common.masks import MASK, seems_to_name
+from accel_doctor_checks.common.wording import counted
 from accel_doctor_checks.device_rules import HIDES_ALL, ORDER, TOO_FEW, TRUNCATED
-from accel_doctor_checks.masks import seems_to_name
-from accel_doctor_checks.nvidia.visibility import MASK
-from accel_doctor_checks.tickets.reported import RUN_THERE
-from accel_doctor_checks.wording import counted
 
 BAD_NUMBER = sign(
     "invalid device ordinal",

@@ -20,11 +20,17 @@ from accel_doctor.api import (
 )
 from accel_doctor.facts.host import Environment, Host
 from accel_doctor.facts.tickets import Failure, Ticket
-from accel_doctor_checks.memory import rules
+from accel_doctor_checks.common.wording import size
 from accel_doctor_checks.memory.ledger import Account, Ledger
 from accel_doctor_checks.memory.remedies import free_card, grow_on_demand
+from accel_doctor_checks.memory.rules import (
+    FRAGMENTED,
+    HELD_BY_OTHERS,
+    PREALLOCATED,
+    TOO_LARGE,
+    UNACCOUNTED,
+)
 from accel_doctor_checks.tickets.allocation import Allocation
-from accel_doctor_checks.wording import size
 
 NO_ROOM_FOR_A_HANDLE = sign(
     "Could not create cudnn handle: CUDNN_STATUS_INTERNAL_ERROR",
@@ -136,7 +142,7 @@ class _Case(NamedTuple):
                 f"torch keeps {size(oom.cached)} unused, in pieces too small for this request."
             )
             fix = Fix("change how the allocator cuts its memory", [SetEnv(name, value)])
-            return rules.FRAGMENTED.reported(summary, [oom.quote, sums], fix)
+            return FRAGMENTED.reported(summary, [oom.quote, sums], fix)
         return self.too_large([oom.quote, sums])
 
     def by_table(self) -> Finding | None:
@@ -187,11 +193,11 @@ class _Case(NamedTuple):
     def taken_at_start(self, quotes: list[str]) -> Finding:
         name = "JAX" if self.greedy == "jax" else "TensorFlow"
         summary = f"{name} takes most of the card when it starts, which leaves no room beside it."
-        return rules.PREALLOCATED.reported(summary, quotes, grow_on_demand(self.greedy))
+        return PREALLOCATED.reported(summary, quotes, grow_on_demand(self.greedy))
 
     def too_large(self, quotes: list[str]) -> Finding:
         measured = len(quotes) > 1
-        return rules.TOO_LARGE.reported(
+        return TOO_LARGE.reported(
             "The job needs more memory than the card has."
             + ("" if measured else " Nothing here shows another holder."),
             quotes,
@@ -207,7 +213,7 @@ class _Case(NamedTuple):
         moves = free_card(account, self.ledger, self.environment) if account and self.ledger else []
         quotes = [*quotes, _usage(account) if account else ""]
         summary = "Other processes hold the memory that this job needs."
-        return rules.HELD_BY_OTHERS.reported(summary, quotes, *list(moves)[:-1], _PS)
+        return HELD_BY_OTHERS.reported(summary, quotes, *list(moves)[:-1], _PS)
 
     def unaccounted(self, account: Account | None, quotes: list[str]) -> Finding:
         listed = {
@@ -221,7 +227,7 @@ class _Case(NamedTuple):
             for p in holders
             if p.pid not in listed and not re.match(r"nvidia-|Xorg", p.name)
         ]
-        return rules.UNACCOUNTED.reported(
+        return UNACCOUNTED.reported(
             "Memory is in use that no listed process explains: a dead job's leftovers, or a "
             "neighbouring container.",
             [*quotes, _usage(account) if account else "", *suspects[:8]],
@@ -255,8 +261,8 @@ def _check_for(rule: Rule) -> object:
     return declare(by_cause)
 
 
-too_large = _check_for(rules.TOO_LARGE)
-fragmented = _check_for(rules.FRAGMENTED)
-held_by_others = _check_for(rules.HELD_BY_OTHERS)
-unaccounted = _check_for(rules.UNACCOUNTED)
-preallocated = _check_for(rules.PREALLOCATED)
+too_large = _check_for(TOO_LARGE)
+fragmented = _check_for(FRAGMENTED)
+held_by_others = _check_for(HELD_BY_OTHERS)
+unaccounted = _check_for(UNACCOUNTED)
+preallocated = _check_for(PREALLOCATED)

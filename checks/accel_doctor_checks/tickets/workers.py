@@ -5,8 +5,17 @@ from __future__ import annotations
 from accel_doctor.api import Fix, Verdicts, sign, ticket_check
 from accel_doctor.facts.host import Host
 from accel_doctor.facts.tickets import Failure, Ticket
-from accel_doctor_checks.dataloader import rules
 from accel_doctor_checks.dataloader.fixes import SHARE_BY_NAME, more_shm
+from accel_doctor_checks.dataloader.rules import (
+    CUDA_FORK,
+    FD_LIMIT,
+    MEMORY_GROWTH,
+    MEMORY_PRESSURE,
+    OOM_KILLED,
+    OVERSIZED_IMAGES,
+    READER_FAILED,
+    SHM_TOO_SMALL,
+)
 
 NO_SHM = sign(
     "insufficient shared memory",
@@ -106,7 +115,7 @@ def _death(ticket: Ticket) -> str:
     return ticket.shows(QUEUE_KILLED) or ticket.shows(DIED)
 
 
-@ticket_check(rules.SHM_TOO_SMALL)
+@ticket_check(SHM_TOO_SMALL)
 def no_shm(ticket: Ticket, host: Host) -> Verdicts:
     small = ticket.line_with(_SMALL_SHM)
     if not small and not ticket.line_with(r"shm[-_]size|ipc[= ]host"):
@@ -117,15 +126,13 @@ def no_shm(ticket: Ticket, host: Host) -> Verdicts:
     if quote := quote or (symptom if small and not explained else ""):
         fixes = more_shm(host if host.container else None, 8192)
         summary = "/dev/shm is too small for the batches in flight."
-        yield rules.SHM_TOO_SMALL.reported(
-            summary, [quote, small], *fixes, Fix("use fewer workers")
-        )
+        yield SHM_TOO_SMALL.reported(summary, [quote, small], *fixes, Fix("use fewer workers"))
 
 
-@ticket_check(rules.FD_LIMIT)
+@ticket_check(FD_LIMIT)
 def no_files(ticket: Ticket) -> Verdicts:
     if quote := ticket.shows(NO_FILES):
-        yield rules.FD_LIMIT.reported(
+        yield FD_LIMIT.reported(
             "The job has run out of file descriptors.",
             [quote],
             Fix("raise the limit in the shell that starts it", [["ulimit", "-n", "65536"]]),
@@ -133,11 +140,11 @@ def no_files(ticket: Ticket) -> Verdicts:
         )
 
 
-@ticket_check(rules.OVERSIZED_IMAGES)
+@ticket_check(OVERSIZED_IMAGES)
 def huge_image(ticket: Ticket, failure: Failure) -> Verdicts:
     quote = ticket.shows(HUGE_IMAGE)
     if quote and not ("Warning" in quote and failure.is_elsewhere):
-        yield rules.OVERSIZED_IMAGES.reported(
+        yield OVERSIZED_IMAGES.reported(
             "The dataset has an image that is huge once decoded.",
             [quote],
             Fix(
@@ -148,25 +155,25 @@ def huge_image(ticket: Ticket, failure: Failure) -> Verdicts:
         )
 
 
-@ticket_check(rules.OOM_KILLED)
+@ticket_check(OOM_KILLED)
 def killed(ticket: Ticket) -> Verdicts:
     if quote := ticket.shows(KILLED) or ticket.line_with(r"^Killed$|\b\d+ Killed\b"):
         summary = (
             "A process was killed, as the kernel does when host memory runs out. This is not GPU "
             "memory."
         )
-        yield rules.OOM_KILLED.reported(summary, [quote], _FEWER, _WATCH)
+        yield OOM_KILLED.reported(summary, [quote], _FEWER, _WATCH)
 
 
-@ticket_check(rules.MEMORY_PRESSURE)
+@ticket_check(MEMORY_PRESSURE)
 def no_ram(ticket: Ticket, host: Host) -> Verdicts:
     if quote := ticket.shows(NO_RAM) or ticket.line_with("页面文件太小"):
         paging = [Fix("enlarge Windows' paging file", risk="changes-system")] * host.windows
         summary = "The host has too little memory for the job and its workers."
-        yield rules.MEMORY_PRESSURE.reported(summary, [quote], _FEWER, *(paging or [_WATCH]))
+        yield MEMORY_PRESSURE.reported(summary, [quote], _FEWER, *(paging or [_WATCH]))
 
 
-@ticket_check(rules.MEMORY_GROWTH)
+@ticket_check(MEMORY_GROWTH)
 def growth(ticket: Ticket, failure: Failure) -> Verdicts:
     samples = list(ticket.matches(_HOST_MEMORY_IN_USE))
     used = [float(sample[1]) for sample in samples]
@@ -177,14 +184,14 @@ def growth(ticket: Ticket, failure: Failure) -> Verdicts:
     if any(lines) and ticket.line_with(r"(?i)loader|workers"):
         summary = "Host memory grows while the loader runs."
         fix = _WATCH._replace(description="beside the next run, tell a leak from copy-on-read")
-        yield from failure.as_side_note(rules.MEMORY_GROWTH.reported(summary, lines, fix))
+        yield from failure.as_side_note(MEMORY_GROWTH.reported(summary, lines, fix))
 
 
-@ticket_check(rules.CUDA_FORK)
+@ticket_check(CUDA_FORK)
 def forked(ticket: Ticket) -> Verdicts:
     worker = ticket.line_with(_IN_A_WORKER)
     if quote := ticket.shows(FORKED) or (ticket.shows(NOT_STARTED) if worker else ""):
-        yield rules.CUDA_FORK.reported(
+        yield CUDA_FORK.reported(
             "A forked worker uses CUDA, which its parent had already started.",
             [quote, worker],
             Fix(
@@ -195,13 +202,13 @@ def forked(ticket: Ticket) -> Verdicts:
         )
 
 
-@ticket_check(rules.READER_FAILED)
+@ticket_check(READER_FAILED)
 def reader_failed(ticket: Ticket, failure: Failure) -> Verdicts:
     alone = Fix("run once with num_workers=0, which shows the dataset's own exception")
     if not (quote := _death(ticket)):
         if failure.own_error and (quote := ticket.shows(PASSED_ON)):
             summary = "The dataset's own code raised this exception. The loader only passes it on."
-            yield rules.READER_FAILED.reported(summary, [quote], alone, severity="info")
+            yield READER_FAILED.reported(summary, [quote], alone, severity="info")
         return
     caught = ticket.line_with(r"worker\(\d+\) caught \w+")
     if failure.own_error or caught:
@@ -212,9 +219,9 @@ def reader_failed(ticket: Ticket, failure: Failure) -> Verdicts:
             else "mend the data or the code that this exception points at"
         )
         summary = "The dataset's own code raised an exception. The last line is only its echo."
-        yield rules.READER_FAILED.reported(summary, [caught, failure.own_error, quote], fix, alone)
+        yield READER_FAILED.reported(summary, [caught, failure.own_error, quote], fix, alone)
         return
-    yield rules.READER_FAILED.reported(
+    yield READER_FAILED.reported(
         "A worker died or raised, and the ticket does not show why.",
         [
             quote,

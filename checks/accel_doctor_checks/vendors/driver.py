@@ -5,13 +5,14 @@ from __future__ import annotations
 from accel_doctor.api import Fix, Outcome, Verdicts
 from accel_doctor.facts.host import Environment, Host
 from accel_doctor.facts.vendors import Stack
-from accel_doctor_checks.device_fixes import (
+from accel_doctor_checks.common.device_fixes import (
     look_for_longer,
     node_access_fix,
     read_the_log,
     reboot,
     shut_out,
 )
+from accel_doctor_checks.common.vendor_stacks import cards_on_the_bus, driver_runs, for_each_stack
 from accel_doctor_checks.device_rules import (
     LOST,
     NO_CONTAINER_DEVICE,
@@ -19,17 +20,6 @@ from accel_doctor_checks.device_rules import (
     PERMISSION,
     UNRESPONSIVE,
 )
-from accel_doctor_checks.vendors.each import for_each_stack
-
-
-def _cards(stack: Stack) -> str:
-    addresses = ", ".join(card.address for card in stack.cards)
-    return f"{stack.vendor.title} cards on the PCI bus: {addresses}." if addresses else ""
-
-
-def _driver_runs(stack: Stack) -> bool:
-    has_own_nodes = stack.nodes and not stack.vendor.makes_display_gpus
-    return bool(stack.module_loaded or has_own_nodes or stack.devices)
 
 
 @for_each_stack(UNRESPONSIVE, commands=("run", "ps"))
@@ -59,11 +49,11 @@ def not_loaded(stack: Stack, host: Host, environment: Environment) -> Verdicts:
     title, where = stack.vendor.title, " on the host" if host.container else ""
     if not host.manages_driver:
         yield Outcome.not_applicable("this system has no such module to load")
-    elif not _driver_runs(stack):
+    elif not driver_runs(stack):
         module = stack.vendor.modules[0]
         yield NOT_LOADED.error(
             f"A card of {title}'s is present, but its driver is not loaded.",
-            [_cards(stack), f"There is no {module} module.", stack.problem],
+            [cards_on_the_bus(stack), f"There is no {module} module.", stack.problem],
             Fix(f"load the module{where}", [host.as_root("modprobe", module)], "changes-system"),
             Fix(
                 f"if that fails, install {title}'s driver for this kernel{where}",
@@ -73,7 +63,7 @@ def not_loaded(stack: Stack, host: Host, environment: Environment) -> Verdicts:
     elif stack.cards and not stack.card_nodes and not host.container:
         yield NOT_LOADED.error(
             f"{title}'s driver is loaded, but it set up no card.",
-            [_cards(stack), "No card has a device node.", stack.probe_error],
+            [cards_on_the_bus(stack), "No card has a device node.", stack.probe_error],
             read_the_log(
                 host, "read why; a usual cause is that 'Above 4G decoding' is off in the BIOS"
             ),
@@ -87,7 +77,7 @@ def container(stack: Stack, host: Host, environment: Environment) -> Verdicts:
     has_own_nodes = stack.nodes and not ours.makes_display_gpus
     if not host.container or host.wsl:
         yield Outcome.not_applicable("this is not a container")
-    elif not _driver_runs(stack):
+    elif not driver_runs(stack):
         yield Outcome.undetermined("the host's driver is not loaded")
     elif (stack.cards or has_own_nodes) and (absent or not stack.card_nodes):
         first = ours.card_node.replace(r"/renderD\d+", "").replace(r"\d+", "0")
@@ -96,7 +86,10 @@ def container(stack: Stack, host: Host, environment: Environment) -> Verdicts:
         yield NO_CONTAINER_DEVICE.error(
             f"The host has {ours.title} cards, but this container was not given their device "
             "nodes.",
-            [_cards(stack), f"There is no {absent[0] if stack.card_nodes else first} here."],
+            [
+                cards_on_the_bus(stack),
+                f"There is no {absent[0] if stack.card_nodes else first} here.",
+            ],
             Fix(
                 "on the host, start the container again with the nodes, with your image for IMAGE",
                 [["docker", "run", *options, "IMAGE"]],

@@ -8,12 +8,10 @@ from accel_doctor.facts.torch import TorchBuild
 from accel_doctor.facts.vendors import Install, Stack
 from accel_doctor.knowledge import versions
 from accel_doctor.knowledge.packages import OTHER_FRAMEWORKS
+from accel_doctor_checks.common.torch_fixes import fitting_torch_fixes
+from accel_doctor_checks.common.vendor_stacks import NO_STACK
 from accel_doctor_checks.pytorch.companions import COMPANION_MISMATCH
 from accel_doctor_checks.pytorch.fit import CPU_BUILD, WRONG_VENDOR
-from accel_doctor_checks.pytorch.installer import fitting_torch_fixes
-from accel_doctor_checks.vendors.each import NO_STACK
-
-_COMMANDS = ("run", "triage")
 
 
 def _verdicts(rule: Rule, stacks: list[Stack], torch: TorchBuild, setup: Setup) -> Verdicts:
@@ -27,7 +25,9 @@ def _verdicts(rule: Rule, stacks: list[Stack], torch: TorchBuild, setup: Setup) 
     elif all(misfits):
         vendor = setup.other_vendor
         # Where the CPU build is the right one, it is not what is wrong.
-        if (rule is CPU_BUILD) != (torch.backend == "cpu" and vendor.torch_flavour != "cpu"):
+        if (rule.id == "torch.cpu-build") != (
+            torch.backend == "cpu" and vendor.torch_flavour != "cpu"
+        ):
             return
         if any(name in modules for name in OTHER_FRAMEWORKS):  # torch is there for its data tools
             yield Outcome.not_applicable("another framework here may use the cards")
@@ -39,17 +39,17 @@ def _verdicts(rule: Rule, stacks: list[Stack], torch: TorchBuild, setup: Setup) 
         )
 
 
-@check(CPU_BUILD, _COMMANDS)
+@check(CPU_BUILD, ("run", "triage"))
 def cpu_build(stacks: list[Stack], torch: TorchBuild, setup: Setup) -> Verdicts:
     yield from _verdicts(CPU_BUILD, stacks, torch, setup)
 
 
-@check(WRONG_VENDOR, _COMMANDS)
+@check(WRONG_VENDOR, ("run", "triage"))
 def wrong_vendor(stacks: list[Stack], torch: TorchBuild, setup: Setup) -> Verdicts:
     yield from _verdicts(WRONG_VENDOR, stacks, torch, setup)
 
 
-@check(COMPANION_MISMATCH, _COMMANDS)
+@check(COMPANION_MISMATCH, ("run", "triage"))
 def plugin_version(torch: TorchBuild, setup: Setup) -> Verdicts:
     name = setup.other_vendor.torch_plugin if setup.other_vendor else ""
     plugin = setup.packages.installed.get(name.replace("-", "_"))

@@ -7,9 +7,9 @@ import re
 from accel_doctor.api import Fix, Outcome, SetEnv, Verdicts
 from accel_doctor.facts.host import Environment, Host
 from accel_doctor.facts.vendors import Stack
+from accel_doctor_checks.common.masks import seems_to_name
+from accel_doctor_checks.common.vendor_stacks import for_each_stack
 from accel_doctor_checks.device_rules import CONFLICT, HIDES_ALL, TRUNCATED
-from accel_doctor_checks.masks import seems_to_name
-from accel_doctor_checks.vendors.each import for_each_stack
 
 _UNKNOWN_CARDS = Outcome.undetermined("the cards behind the mask are unknown")
 

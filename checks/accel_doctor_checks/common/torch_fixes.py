@@ -8,8 +8,8 @@ from accel_doctor.api import Fix, Step, conda_command, install, swap, uv_command
 from accel_doctor.facts.setup import Setup
 from accel_doctor.knowledge import versions
 from accel_doctor.knowledge.torch_builds import COMPANIONS, Build
-from accel_doctor_checks.pytorch.choice import best_build, same_build
-from accel_doctor_checks.pytorch.pins import index_arguments, put_in_place, requirements
+from accel_doctor_checks.common.torch_choice import best_build, same_build
+from accel_doctor_checks.common.torch_pins import index_arguments, put_in_place, requirements
 
 _CONDA_TORCH = (
     *("pytorch", "libtorch", "pytorch-cuda", "pytorch-mutex", "pytorch-cpu", "pytorch-gpu"),

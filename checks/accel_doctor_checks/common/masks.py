@@ -6,6 +6,7 @@ import re
 import unicodedata
 
 _MAX_RANGE = 64
+MASK = "CUDA_VISIBLE_DEVICES"
 
 
 def seems_to_name(mask: str) -> list[str]:

@@ -11,7 +11,7 @@ from accel_doctor.facts.setup import Setup
 from accel_doctor.knowledge import cuda
 from accel_doctor.knowledge import frameworks as known
 from accel_doctor.knowledge.versions import Version, parse, show
-from accel_doctor_checks.nvidia.builds import driver_runs
+from accel_doctor_checks.common.cuda_builds import driver_runs
 
 _DISTRIBUTIONS = {
     "paddle": r"paddlepaddle\w*",

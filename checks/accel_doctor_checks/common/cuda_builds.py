@@ -11,7 +11,7 @@ from accel_doctor.facts.host import Environment, Host
 from accel_doctor.facts.nvidia import CudaPlatform
 from accel_doctor.knowledge import cuda
 from accel_doctor.knowledge.versions import Version, parse, show
-from accel_doctor_checks.nvidia.access import install_driver
+from accel_doctor_checks.common.device_fixes import install_driver
 
 Fixes = Callable[[], list[Fix]]  # choosing a build is slow, so it waits for a finding
 

@@ -15,6 +15,12 @@ ASK_SLURM_FOR_A_GPU = Fix(
 )
 _GROUP_READS_AND_WRITES = 0o060
 _SLOWEST_HEALTHY_START_S = 100
+_INSTALL_DRIVER = {
+    "ubuntu": ("ubuntu-drivers", "install"),
+    "debian": ("apt-get", "install", "nvidia-driver"),
+    "rhel": ("dnf", "module", "install", "nvidia-driver:latest-dkms"),
+}
+RUN_THERE = Fix("have it examined on that machine", [["accel-doctor", "run"]])
 
 
 def node_access_fix(closed: Sequence[Node], host: Host) -> Fix:
@@ -63,3 +69,25 @@ def shut_out(nodes: Sequence[Node]) -> list[Node]:
     cards = [node for node in nodes if node.is_card]
     no_card_left = bool(cards) and all(node in closed for node in cards)
     return closed if no_card_left or not all(node.is_card for node in closed) else []
+
+
+def install_driver(host: Host, what: str = "install NVIDIA's driver") -> Fix:
+    if host.wsl:
+        return Fix(
+            f"{what} in Windows, never inside WSL, then run `wsl --shutdown`", risk="changes-system"
+        )
+    if host.jetson:
+        verb = (
+            "install JetPack's packages"
+            if what.startswith("install")
+            else "move to a newer JetPack"
+        )
+        return Fix(f"{verb}: a Jetson gets its driver from nowhere else", risk="changes-system")
+    if host.container:
+        return Fix(f"{what} on the host, never in the image, and reboot", risk="changes-system")
+    if host.windows:
+        return Fix(f"{what} from nvidia.com, then restart Windows", risk="changes-system")
+    command = next((_INSTALL_DRIVER[d] for d in host.distributions if d in _INSTALL_DRIVER), None)
+    return Fix(
+        f"{what}, then reboot", [host.as_root(*command)] if command else [], "changes-system"
+    )

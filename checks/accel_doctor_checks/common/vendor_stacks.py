@@ -9,7 +9,6 @@ from accel_doctor.facts.host import Environment, Host
 from accel_doctor.facts.vendors import Stack
 
 NO_STACK = Outcome.not_applicable("no such accelerator was found")
-
 StackCheck = Callable[[Stack, Host, Environment], Verdicts]
 
 
@@ -26,3 +25,13 @@ def for_each_stack(
         return check(rule, commands)(on_each)
 
     return declare
+
+
+def cards_on_the_bus(stack: Stack) -> str:
+    addresses = ", ".join(card.address for card in stack.cards)
+    return f"{stack.vendor.title} cards on the PCI bus: {addresses}." if addresses else ""
+
+
+def driver_runs(stack: Stack) -> bool:
+    has_own_nodes = stack.nodes and not stack.vendor.makes_display_gpus
+    return bool(stack.module_loaded or has_own_nodes or stack.devices)

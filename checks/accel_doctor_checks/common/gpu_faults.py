@@ -1,0 +1,54 @@
+"""Which faults of a node's GPUs concern this job."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from accel_doctor.api import Finding, Fix, Rule, SetEnv, parser
+from accel_doctor.facts.devices import Device
+from accel_doctor.facts.host import Environment
+from accel_doctor.facts.nvidia import NvidiaStack, Visibility, XidEvent
+from accel_doctor.knowledge.xid import needs_reset
+
+_RECENT_S = 24 * 3600
+
+
+class Allocation(NamedTuple):
+    """Under a scheduler, the node's other GPUs and their faults are other people's."""
+
+    shared: bool
+    others: tuple[Device, ...]  # listed, but not this job's
+
+
+@parser()
+def allocation(
+    stack: NvidiaStack, environment: Environment, visibility: Visibility | None
+) -> Allocation:
+    by_cgroup = any(n.is_card and n.allowed and not n.accessible for n in stack.kernel.nodes)
+    others = [gpu for gpu in stack.gpus if gpu.health == "denied"]
+    if environment.in_slurm_job and visibility and visibility.mask and stack.cuda_init == 0:
+        named = [item.gpu for item in visibility.items]
+        others = [gpu for gpu in stack.gpus if gpu not in named] if all(named) else others
+    return Allocation(environment.in_slurm_job or by_cgroup, tuple(others))
+
+
+def on_another_jobs_gpu(rule: Rule, gpus: list[Device]) -> Finding:
+    labels = ", ".join(gpu.label for gpu in gpus)
+    return rule.info(
+        f"{labels} does not answer, but is not this job's, and CUDA starts without it.",
+        [],
+        Fix("tell the cluster's admins"),
+    )
+
+
+def use_the_others(stack: NvidiaStack, environment: Environment) -> list[Fix]:
+    working = [gpu.uuid for gpu in stack.gpus if gpu.health == "ok" and gpu.uuid]
+    # A mask that is already set may be an allocation, which we must not widen.
+    if not working or environment.get("CUDA_VISIBLE_DEVICES") is not None:
+        return []
+    step = SetEnv("CUDA_VISIBLE_DEVICES", ",".join(working))
+    return [Fix("until then, try the GPUs that still answer", [step])]
+
+
+def is_serious(event: XidEvent) -> bool:
+    return needs_reset(event.code, event.line) and (event.age_s or 0) < _RECENT_S
