@@ -6,6 +6,7 @@ from accel_doctor.api import REPORTING_COMMANDS
 # Findings of one severity are listed in this order, from the hardware up to the job's own code.
 GROUPS = {
     "common": REPORTING_COMMANDS,
+    "driver": ("run", "ps", "triage"),
     "plugin": REPORTING_COMMANDS,
 }
 # These have not yet moved to their groups.
@@ -25,10 +26,8 @@ SUBMODULES = (
     "tickets.code",
     "tickets.verdict",
     "nvidia.health",
-    "nvidia.libraries",
     "nvidia.access",
     "nvidia.reach",
-    "nvidia.platforms",
     "nvidia.startup",
     "nvidia.visibility",
     "vendors.driver",

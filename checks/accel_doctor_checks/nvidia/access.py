@@ -7,80 +7,15 @@ from collections.abc import Iterator
 from accel_doctor.api import Fix, Outcome, Verdicts, check
 from accel_doctor.facts.host import Environment, Host
 from accel_doctor.facts.nvidia import NvidiaStack
-from accel_doctor_checks.common.device_fixes import (
-    ASK_SLURM_FOR_A_GPU,
-    install_driver,
-    node_access_fix,
-    shut_out,
-)
+from accel_doctor_checks.common.device_fixes import ASK_SLURM_FOR_A_GPU, node_access_fix, shut_out
 from accel_doctor_checks.common.driver_access import driver_answers, gpu_nodes, libcuda_absent
 from accel_doctor_checks.common.libcuda_path import NOT_OURS_TO_FIND, Reach
 from accel_doctor_checks.common.nvidia_evidence import answers, cards
-from accel_doctor_checks.device_rules import NO_CONTAINER_DEVICE, NOT_LOADED, PERMISSION
-from accel_doctor_checks.nvidia.libraries import stub_loads
+from accel_doctor_checks.device_rules import NO_CONTAINER_DEVICE, PERMISSION
 
 _NO_PERMISSION = 4
-_DRIVER_NOT_LOADED = 9
 _UNKNOWN = 999
 _NO_DEVICE = 100
-
-
-@check(NOT_LOADED)
-def not_loaded(stack: NvidiaStack, host: Host, reach: Reach) -> Verdicts:
-    kernel = stack.kernel
-    if not host.manages_driver:
-        yield Outcome.not_applicable("this system has no such module to load")
-    elif libcuda_absent(stack) and reach.by_torch:
-        yield NOT_OURS_TO_FIND
-    elif libcuda_absent(stack) and (kernel.version or stack.gpus) and not host.container:
-        yield NOT_LOADED.error(
-            f"The kernel module ({stack.driver_version}) is loaded, but the driver's libcuda is "
-            "not installed.",
-            answers(stack),
-            install_driver(host, "install the whole NVIDIA driver with its compute libraries"),
-        )
-    elif driver_answers(stack):
-        return
-    elif (not kernel.version and kernel.cards) or _module_took_no_card(stack, host):
-        rivals = sorted({card.driver for card in kernel.cards if card.driver} - {"nvidia"})
-        yield NOT_LOADED.error(
-            "An NVIDIA card is present, but NVIDIA's driver is not running it.",
-            [
-                cards(stack),
-                f"No nvidia module is loaded in kernel {host.kernel}."
-                if not kernel.version
-                else "",
-                f"The card is bound to {', '.join(rivals)}." if rivals else "",
-                "Secure Boot is on, and refuses unsigned modules." if host.secure_boot else "",
-                *answers(stack),
-            ],
-            *_load_fixes(stack, host, rivals),
-        )
-    elif not kernel.version:
-        yield Outcome.undetermined("the driver lists no GPU, and no kernel module can be seen")
-
-
-def _module_took_no_card(stack: NvidiaStack, host: Host) -> bool:
-    bound = [card.driver == "nvidia" for card in stack.kernel.cards]
-    if bound and not any(bound):
-        return True
-    # With the nodes in place, this answer cannot come from a container's isolation.
-    reachable = bool(gpu_nodes(stack)) or not host.container
-    return stack.nvml_init == _DRIVER_NOT_LOADED and reachable and not stub_loads(stack)
-
-
-def _load_fixes(stack: NvidiaStack, host: Host, rivals: list[str]) -> Iterator[Fix]:
-    installed = stack.kernel.module_on_disk or stack.nvml_init == _DRIVER_NOT_LOADED
-    # From inside a container the host's modules cannot be seen, so loading is worth a try.
-    if (installed or host.container) and not rivals:
-        where = " on the host" if host.container else ""
-        yield Fix(f"load the module{where}", [host.as_root("modprobe", "nvidia")], "changes-system")
-    if installed and host.secure_boot:
-        yield Fix(
-            "enrol the module's signing key with mokutil, or turn Secure Boot off",
-            risk="changes-system",
-        )
-    yield install_driver(host, "install NVIDIA's driver for this kernel")
 
 
 @check(NO_CONTAINER_DEVICE)

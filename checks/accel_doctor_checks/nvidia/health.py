@@ -5,10 +5,9 @@ from __future__ import annotations
 from accel_doctor.api import Fix, Outcome, Verdicts, check
 from accel_doctor.facts.host import Environment, Host
 from accel_doctor.facts.nvidia import KernelLog, NvidiaStack, XidEvent
-from accel_doctor.facts.processes import Viewer
 from accel_doctor.knowledge.error_codes import nvml_error
 from accel_doctor.knowledge.xid import UNLISTED, XIDS, needs_reset
-from accel_doctor_checks.common.device_fixes import look_for_longer, read_the_log, reboot
+from accel_doctor_checks.common.device_fixes import reboot
 from accel_doctor_checks.common.gpu_faults import (
     Allocation,
     is_serious,
@@ -17,57 +16,10 @@ from accel_doctor_checks.common.gpu_faults import (
 )
 from accel_doctor_checks.common.nvidia_evidence import answers
 from accel_doctor_checks.common.wording import duration
-from accel_doctor_checks.device_rules import LOST, UNRESPONSIVE, XID
+from accel_doctor_checks.device_rules import LOST, XID
 
 _LOST_CODES = (15, 16)
 _TELL_THE_ADMINS = Fix("tell the cluster's admins, and submit the job to another node")
-
-
-@check(UNRESPONSIVE, commands=("run", "ps"))
-def unresponsive(
-    stack: NvidiaStack,
-    host: Host,
-    environment: Environment,
-    allocation: Allocation,
-    viewer: Viewer | None,
-    log: KernelLog | None,
-) -> Verdicts:
-    cuda_stall = stack.libcuda.stall if stack.libcuda else None
-    stalls = [*(stack.nvml.stalls if stack.nvml else ()), *filter(None, [cuda_stall])]
-    if not stalls:
-        if not stack.nvml or not stack.libcuda:
-            yield Outcome.undetermined("one of NVML and libcuda could not be asked")
-        return
-    silent = [gpu for gpu in stack.gpus if gpu.health == "unresponsive"]
-    if silent and not cuda_stall and all(gpu in allocation.others for gpu in silent):
-        yield on_another_jobs_gpu(UNRESPONSIVE, silent)
-    elif 0 < len(silent) < len(stack.gpus):
-        yield UNRESPONSIVE.error(
-            f"The NVIDIA driver hung or crashed for {', '.join(gpu.label for gpu in silent)}.",
-            stalls,
-            read_the_log(host),
-            *use_the_others(stack, environment),
-            reboot(host),
-        )
-    else:
-        faulted = any(map(is_serious, log.xids if log else ()))
-        patience = [look_for_longer(stall, viewer) for stall in stalls]
-        if faulted or not all(patience):
-            summary, first = "The NVIDIA driver hung or crashed.", []
-        else:
-            summary = "The NVIDIA driver did not answer in time: it is slow, or it hangs."
-            first = [*patience[0], *_persistence_mode(host)]
-        yield UNRESPONSIVE.error(summary, stalls, *first, read_the_log(host), reboot(host))
-
-
-def _persistence_mode(host: Host) -> list[Fix]:
-    where = " on the host" if host.container else ""
-    fix = Fix(
-        f"if it then answers, turn on persistence mode{where}, which makes each start fast",
-        [host.as_root("nvidia-smi", "-pm", "1")],
-        "changes-system",
-    )
-    return [fix] if host.manages_driver else []
 
 
 @check(LOST, commands=("run", "ps"))

@@ -6,13 +6,7 @@ from accel_doctor.api import Outcome, Verdicts, check
 from accel_doctor.facts.host import Host
 from accel_doctor.facts.nvidia import NvidiaStack
 from accel_doctor_checks.common.libcuda_path import Reach, off_the_path
-from accel_doctor_checks.device_rules import NO_CONTAINER_DEVICE, NOT_LOADED
-
-
-@check(NOT_LOADED, silence=Outcome.not_applicable(""))
-def on_a_host(stack: NvidiaStack, host: Host, reach: Reach) -> Verdicts:
-    if not host.container:
-        yield from off_the_path(NOT_LOADED, stack, reach)
+from accel_doctor_checks.device_rules import NO_CONTAINER_DEVICE
 
 
 @check(NO_CONTAINER_DEVICE, silence=Outcome.not_applicable(""))

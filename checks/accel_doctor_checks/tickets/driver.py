@@ -3,63 +3,18 @@
 from __future__ import annotations
 
 from accel_doctor.api import Fix, Verdicts, sign, ticket_check
-from accel_doctor.facts.host import Environment, Host
-from accel_doctor.facts.setup import Setup
+from accel_doctor.facts.host import Host
 from accel_doctor.facts.tickets import Failure, Ticket
 from accel_doctor.facts.vendors import SmiReading
-from accel_doctor_checks.common.device_fixes import install_driver, read_the_log, reboot
 from accel_doctor_checks.common.driver_access import (
     NO_LIBRARY,
     NO_MODULE,
     NOT_PASSED_IN,
     is_contained,
 )
-from accel_doctor_checks.common.loader_fixes import without
-from accel_doctor_checks.device_rules import (
-    COMPAT_LIBRARY,
-    FABRIC_MANAGER,
-    INIT_FAILED,
-    NO_CONTAINER_DEVICE,
-    NOT_LOADED,
-    PERMISSION,
-    STUB_LIBRARY,
-    VERSION_MISMATCH,
-)
+from accel_doctor_checks.device_rules import NO_CONTAINER_DEVICE, PERMISSION
 from accel_doctor_checks.nvidia.access import container_fixes
 
-TWO_VERSIONS = sign(
-    "Driver/library version mismatch",
-    "NVML_ERROR_LIB_RM_VERSION_MISMATCH",
-    "NVMLError_LibRmVersionMismatch",
-    "NVML/RM version mismatch",
-    "NVRM: API mismatch",
-    "kernel version … does not match DSO version",
-)
-ERROR_803 = sign(
-    "system has unsupported display driver",
-    "display driver / cuda driver combination",
-    "CUDA_ERROR_SYSTEM_DRIVER_MISMATCH",
-    "cudaErrorSystemDriverMismatch",
-    "cudaGetDeviceCount … Error 803",
-    "CUDA error 803",
-)
-ERROR_804 = sign(
-    "forward compatibility was attempted",
-    "CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE",
-    "cudaErrorCompatNotSupportedOnDevice",
-    "cudaGetDeviceCount … Error 804",
-    "CUDA error 804",
-)
-STUB = sign(
-    "driver is a stub library",
-    "CUDA_ERROR_STUB_LIBRARY",
-    "cudaErrorStubLibrary",
-    "cudaGetDeviceCount … Error 34",
-    "cuInit … ERROR (34)",
-    "CudaAPIError: [34]",
-    "always run with libnvidia-ml.so that is installed with your NVIDIA Display Driver",
-    "mixed up the stub version of NVML",
-)
 NO_TOOLKIT = sign(
     "could not select device driver … gpu",
     "unknown or invalid runtime name: nvidia",
@@ -82,121 +37,7 @@ REFUSED = sign(
     "nvml … Insufficient Permissions",
     "pynvml … Insufficient Permissions",
 )
-FABRIC = sign(
-    "system not yet initialized",
-    "CUDA_ERROR_SYSTEM_NOT_READY",
-    "cudaErrorSystemNotReady",
-    "cudaGetDeviceCount … Error 802",
-    "CUDA error 802",
-    "cudaGetDeviceCount returned 802",
-    "fabric manager NVIDIA GPU driver interface version … match",
-    "Failed to start NVIDIA fabric manager",
-)
-NO_START = sign(
-    "CUDA unknown error",
-    "CUDA driver initialization failed",
-    "cuInit … CUDA_ERROR_UNKNOWN",
-    "cudaGetDeviceCount returned 999",
-    "CUDA-capable devices are busy or unavailable",
-    "CUDA-capable device(s) is/are busy or unavailable",
-)
 _CLOSED_NODE = r"/dev/(?:nvidia|kfd|dri/|davinci|xpu).{0,80}Permission denied"
-
-
-def _folders(environment: Environment, kind: str) -> list[str]:
-    return [entry for entry in environment.entries("LD_LIBRARY_PATH") if f"/{kind}" in entry]
-
-
-def _off_the_path(environment: Environment, kind: str) -> Fix:
-    if found := _folders(environment, kind):
-        step = without(environment, "LD_LIBRARY_PATH", found)
-        return Fix(f"take {', '.join(found)} off LD_LIBRARY_PATH", [step])
-    return Fix(
-        f"take the {kind} folder off LD_LIBRARY_PATH and out of /etc/ld.so.conf.d; this shows "
-        "what loads",
-        [["sh", "-c", "echo $LD_LIBRARY_PATH; /sbin/ldconfig -p | grep libcuda.so"]],
-    )
-
-
-def _compat_is_suspect(ticket: Ticket, host: Host, smi: SmiReading | None) -> bool:
-    """An upgrade without a reboot gives 803 and 804 too, but then nvidia-smi fails as well."""
-    if ticket.line_with(r"/compat\b|cuda-compat"):
-        return True
-    if ticket.shows(TWO_VERSIONS):
-        return False
-    return bool(ticket.shows(ERROR_804) or host.container or (smi and smi.runtime))
-
-
-@ticket_check(COMPAT_LIBRARY)
-def compat(
-    ticket: Ticket, host: Host, environment: Environment, smi: SmiReading | None
-) -> Verdicts:
-    quote = ticket.shows(ERROR_804) or ticket.shows(ERROR_803)
-    if quote and _compat_is_suspect(ticket, host, smi):
-        yield COMPAT_LIBRARY.reported(
-            "A forward-compatibility libcuda loads in place of the driver's own, and cannot work "
-            "here.",
-            [quote, ticket.line_with(r"/compat\b|cuda-compat")],
-            _off_the_path(environment, "compat"),
-            Fix("use an image whose CUDA the host's driver supports, or upgrade that driver"),
-            reboot(host, ", if the driver was upgraded and nvidia-smi fails too"),
-        )
-
-
-@ticket_check(VERSION_MISMATCH)
-def two_versions(ticket: Ticket, host: Host, smi: SmiReading | None) -> Verdicts:
-    by_code = "" if _compat_is_suspect(ticket, host, smi) else ticket.shows(ERROR_803)
-    if quote := ticket.shows(TWO_VERSIONS) or by_code:
-        yield VERSION_MISMATCH.reported(
-            "The loaded kernel module and the driver's libraries are different versions.",
-            [quote, ticket.line_with(r"NVRM version:")],
-            reboot(host, ", which loads the module that was installed with the libraries"),
-            Fix(
-                "if a reboot changes nothing, remove the driver packages of every version but "
-                "one, also from a container's image",
-                risk="changes-system",
-            ),
-        )
-
-
-@ticket_check(STUB_LIBRARY)
-def stub(ticket: Ticket, environment: Environment, failure: Failure) -> Verdicts:
-    on_path = _folders(environment, "stubs") or ticket.line_with(r"/stubs/libcuda\.so")
-    if quote := ticket.shows(STUB) or (failure.no_device if on_path else ""):
-        yield STUB_LIBRARY.reported(
-            "A toolkit's stub for linking loads in place of the driver.",
-            [quote, ticket.line_with(r"/stubs\b")],
-            _off_the_path(environment, "stubs"),
-        )
-
-
-@ticket_check(NOT_LOADED)
-def not_loaded(ticket: Ticket, setup: Setup, failure: Failure, smi: SmiReading | None) -> Verdicts:
-    host, unloaded = setup.host, ticket.shows(NO_MODULE)
-    elsewhere = is_contained(ticket, host) or setup.other_vendor or ticket.shows(NOT_PASSED_IN)
-    if elsewhere and not (unloaded and not (smi and smi.runtime)):
-        return
-    load = Fix("load the module", [host.as_root("modprobe", "nvidia")], "changes-system")
-    fixes = [load] if unloaded and host.manages_driver else []
-    if host.secure_boot and host.manages_driver:
-        fixes = [Fix("enrol the module's key with mokutil, or turn Secure Boot off")]
-    if "ROCk" in unloaded or "amdgpu" in unloaded:
-        fixes = [load._replace(steps=[host.as_root("modprobe", "amdgpu")])]
-        fixes = fixes if host.manages_driver else [Fix("install AMD's driver in Windows")]
-    else:
-        fixes.append(
-            install_driver(
-                host, "install NVIDIA's driver" + " for the running kernel" * host.manages_driver
-            )
-        )
-    if quote := unloaded or ticket.shows(NO_LIBRARY):
-        summary = "The driver is not installed, or its module is not loaded."
-        finding = NOT_LOADED.reported(summary, [quote], *fixes)
-        firm = unloaded or "Error" in quote or "Found no" in quote
-        if firm and "dlerror" not in quote:
-            yield finding
-        elif not failure.device_works:
-            yield from failure.as_side_note(finding)
 
 
 @ticket_check(NO_CONTAINER_DEVICE)
@@ -254,36 +95,3 @@ def permission(ticket: Ticket, failure: Failure) -> Verdicts:
                 [["sh", "-c", "ls -lL /dev/nvidia* /dev/kfd /dev/dri/render* 2>/dev/null; id"]],
             ),
         )
-
-
-@ticket_check(FABRIC_MANAGER)
-def fabric(ticket: Ticket) -> Verdicts:
-    if quote := ticket.shows(FABRIC):
-        yield FABRIC_MANAGER.reported(
-            "CUDA is waiting for the NVSwitch fabric manager, which is not running or not ready.",
-            [quote],
-            Fix(
-                "install nvidia-fabricmanager on the host at exactly the driver's version, and "
-                "start it",
-                [("sudo", "systemctl", "enable", "--now", "nvidia-fabricmanager")],
-                "changes-system",
-            ),
-            Fix(
-                "in a virtual machine whose lspci shows no NVSwitch, have it started on the "
-                "hypervisor"
-            ),
-        )
-
-
-@ticket_check(INIT_FAILED)
-def no_start(ticket: Ticket, host: Host) -> Verdicts:
-    if quote := ticket.shows(NO_START):
-        steps = [host.as_root("rmmod", "nvidia_uvm"), host.as_root("modprobe", "nvidia_uvm")]
-        fix = Fix("load nvidia_uvm afresh", steps, "changes-system")
-        if "busy" in quote:
-            fix = Fix("see who has the GPU, and its compute mode", [["nvidia-smi"]])
-        fixes = [
-            fix if host.manages_driver or "busy" in quote else read_the_log(host),
-            reboot(host),
-        ]
-        yield INIT_FAILED.reported("CUDA does not start.", [quote], *fixes, severity="warning")

@@ -8,8 +8,8 @@ from accel_doctor.facts.host import Host
 from accel_doctor.facts.nvidia import KernelLog
 from accel_doctor.facts.tickets import Ticket
 from accel_doctor.knowledge.xid import UNLISTED, XIDS, needs_reset
-from accel_doctor_checks.common.device_fixes import read_the_log, reboot
-from accel_doctor_checks.device_rules import LOST, UNRESPONSIVE, XID
+from accel_doctor_checks.common.device_fixes import reboot
+from accel_doctor_checks.device_rules import LOST, XID
 
 GONE = sign(
     "fallen off the bus",
@@ -20,22 +20,11 @@ GONE = sign(
     "RmInitAdapter failed",
     "NVIDIA Corporation … (rev ff)",
 )
-HUNG = sign(
-    "task nvidia-smi … blocked for more than",
-    "nvidia-smi hangs",
-    "nvidia-smi is stuck",
-    "soft lockup … nvidia-smi",
-    "rocm-smi hangs",
-    "state:D … Call Trace … nvidia",
-    "state:D … Call Trace … uvm",
-    "blocked for more than … Call Trace … nvidia",
-)
 BAD_MEMORY = sign(
     "uncorrectable ECC error encountered",
     "CUDA_ERROR_ECC_UNCORRECTABLE",
     "uncorrectable NVLink error",
 )
-_STUCK_PROCESS = r"^\S+ \d+ .* D[l<s+]* .*\bnvidia-smi|^\d+ (?:\S+ )?D[l<s+]* .*nvidia-smi"
 _FALLEN_OFF = 79
 _JOBS_OWN = (13, 31, 43, 45, 69)
 
@@ -52,13 +41,6 @@ def lost(
     if any(quotes):
         fix = reboot(host, "; if it happens again, have the card's power and seating checked")
         yield LOST.reported("A device no longer answers the driver.", quotes, fix)
-
-
-@ticket_check(UNRESPONSIVE)
-def unresponsive(ticket: Ticket, host: Host) -> Verdicts:
-    if quote := ticket.shows(HUNG) or ticket.line_with(_STUCK_PROCESS):
-        read = read_the_log(host)
-        yield UNRESPONSIVE.reported("Calls to the driver hang.", [quote], read, reboot(host))
 
 
 @ticket_check(XID)

@@ -5,31 +5,9 @@ from __future__ import annotations
 from accel_doctor.api import Fix, Outcome, Verdicts
 from accel_doctor.facts.host import Environment, Host
 from accel_doctor.facts.vendors import Stack
-from accel_doctor_checks.common.device_fixes import (
-    look_for_longer,
-    node_access_fix,
-    read_the_log,
-    reboot,
-    shut_out,
-)
+from accel_doctor_checks.common.device_fixes import node_access_fix, reboot, shut_out
 from accel_doctor_checks.common.vendor_stacks import cards_on_the_bus, driver_runs, for_each_stack
-from accel_doctor_checks.device_rules import (
-    LOST,
-    NO_CONTAINER_DEVICE,
-    NOT_LOADED,
-    PERMISSION,
-    UNRESPONSIVE,
-)
-
-
-@for_each_stack(UNRESPONSIVE, commands=("run", "ps"))
-def unresponsive(stack: Stack, host: Host, environment: Environment) -> Verdicts:
-    if stack.stall:
-        summary = f"The {stack.vendor.title} driver did not answer."
-        fixes = [*look_for_longer(stack.stall, None), read_the_log(host), reboot(host)]
-        yield UNRESPONSIVE.error(summary, [stack.stall], *fixes)
-    elif stack.problem:
-        yield Outcome.undetermined(stack.problem)
+from accel_doctor_checks.device_rules import LOST, NO_CONTAINER_DEVICE, PERMISSION
 
 
 @for_each_stack(LOST, commands=("run", "ps"))
@@ -42,32 +20,6 @@ def in_error(stack: Stack, host: Host, environment: Environment) -> Verdicts:
         )
     elif stack.problem or not stack.devices:
         yield Outcome.undetermined(stack.stall or stack.problem)
-
-
-@for_each_stack(NOT_LOADED)
-def not_loaded(stack: Stack, host: Host, environment: Environment) -> Verdicts:
-    title, where = stack.vendor.title, " on the host" if host.container else ""
-    if not host.manages_driver:
-        yield Outcome.not_applicable("this system has no such module to load")
-    elif not driver_runs(stack):
-        module = stack.vendor.modules[0]
-        yield NOT_LOADED.error(
-            f"A card of {title}'s is present, but its driver is not loaded.",
-            [cards_on_the_bus(stack), f"There is no {module} module.", stack.problem],
-            Fix(f"load the module{where}", [host.as_root("modprobe", module)], "changes-system"),
-            Fix(
-                f"if that fails, install {title}'s driver for this kernel{where}",
-                risk="changes-system",
-            ),
-        )
-    elif stack.cards and not stack.card_nodes and not host.container:
-        yield NOT_LOADED.error(
-            f"{title}'s driver is loaded, but it set up no card.",
-            [cards_on_the_bus(stack), "No card has a device node.", stack.probe_error],
-            read_the_log(
-                host, "read why; a usual cause is that 'Above 4G decoding' is off in the BIOS"
-            ),
-        )
 
 
 @for_each_stack(NO_CONTAINER_DEVICE)

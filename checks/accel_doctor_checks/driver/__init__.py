@@ -1,0 +1,1 @@
+"""Whether the driver is present, whole and answering."""
