@@ -7,6 +7,7 @@ from accel_doctor.api import REPORTING_COMMANDS
 GROUPS = {
     "common": REPORTING_COMMANDS,
     "driver": ("run", "ps", "triage"),
+    "container": ("run", "triage"),
     "plugin": REPORTING_COMMANDS,
 }
 # These have not yet moved to their groups.
@@ -27,7 +28,6 @@ SUBMODULES = (
     "tickets.verdict",
     "nvidia.health",
     "nvidia.access",
-    "nvidia.reach",
     "nvidia.startup",
     "nvidia.visibility",
     "vendors.driver",

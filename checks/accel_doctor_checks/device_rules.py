@@ -5,19 +5,6 @@ from __future__ import annotations
 from accel_doctor.api import Rule
 from accel_doctor_checks.common.symptoms import OF_AN_UNUSABLE_DEVICE
 
-NO_CONTAINER_DEVICE = Rule(
-    "container.no-device",
-    "This container was not given the host's accelerators",
-    symptom="The host has GPUs, but inside there is no nvidia-smi, no libcuda or no device node.",
-    cause="A container gets GPUs only on request, through the vendor's container toolkit. A "
-    "running one can also lose them when systemd reloads on the host. GKE and Colab put the "
-    "driver's libraries in a folder that has to be on LD_LIBRARY_PATH.",
-    fix="Start it again with the GPU option, or add that folder. Never install a driver inside the "
-    "image.",
-    ignore_when="The container is meant to run on the CPU.",
-    sources="NVIDIA/nvidia-container-toolkit, and its issue 48.",
-    explains=OF_AN_UNUSABLE_DEVICE,
-)
 PERMISSION = Rule(
     "device.permission",
     "This user may not open the device nodes",

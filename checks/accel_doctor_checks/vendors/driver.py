@@ -6,8 +6,8 @@ from accel_doctor.api import Fix, Outcome, Verdicts
 from accel_doctor.facts.host import Environment, Host
 from accel_doctor.facts.vendors import Stack
 from accel_doctor_checks.common.device_fixes import node_access_fix, reboot, shut_out
-from accel_doctor_checks.common.vendor_stacks import cards_on_the_bus, driver_runs, for_each_stack
-from accel_doctor_checks.device_rules import LOST, NO_CONTAINER_DEVICE, PERMISSION
+from accel_doctor_checks.common.vendor_stacks import for_each_stack
+from accel_doctor_checks.device_rules import LOST, PERMISSION
 
 
 @for_each_stack(LOST, commands=("run", "ps"))
@@ -20,33 +20,6 @@ def in_error(stack: Stack, host: Host, environment: Environment) -> Verdicts:
         )
     elif stack.problem or not stack.devices:
         yield Outcome.undetermined(stack.stall or stack.problem)
-
-
-@for_each_stack(NO_CONTAINER_DEVICE)
-def container(stack: Stack, host: Host, environment: Environment) -> Verdicts:
-    ours, present = stack.vendor, [node.path for node in stack.nodes]
-    absent = [path for path in ours.control_nodes[:1] if path not in present]
-    has_own_nodes = stack.nodes and not ours.makes_display_gpus
-    if not host.container or host.wsl:
-        yield Outcome.not_applicable("this is not a container")
-    elif not driver_runs(stack):
-        yield Outcome.undetermined("the host's driver is not loaded")
-    elif (stack.cards or has_own_nodes) and (absent or not stack.card_nodes):
-        first = ours.card_node.replace(r"/renderD\d+", "").replace(r"\d+", "0")
-        paths = [*([node.path for node in stack.card_nodes] or [first]), *ours.control_nodes]
-        options = [*(f"--device={path}" for path in paths), *ours.container_options]
-        yield NO_CONTAINER_DEVICE.error(
-            f"The host has {ours.title} cards, but this container was not given their device "
-            "nodes.",
-            [
-                cards_on_the_bus(stack),
-                f"There is no {absent[0] if stack.card_nodes else first} here.",
-            ],
-            Fix(
-                "on the host, start the container again with the nodes, with your image for IMAGE",
-                [["docker", "run", *options, "IMAGE"]],
-            ),
-        )
 
 
 @for_each_stack(PERMISSION)

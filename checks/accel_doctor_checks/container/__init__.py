@@ -1,0 +1,1 @@
+"""Whether a container has been given its devices."""
