@@ -16,7 +16,7 @@ from accel_doctor_checks.code_rules import INVALID_ORDINAL, MASK_SET_LATE
 from accel_doctor_checks.common.device_fixes import RUN_THERE
 from accel_doctor_checks.common.masks import MASK, seems_to_name
 from accel_doctor_checks.common.wording import counted
-from accel_doctor_checks.device_rules import HIDES_ALL, ORDER, TOO_FEW, TRUNCATED
+from accel_doctor_checks.device_rules import HIDES_ALL, ORDER, TRUNCATED
 
 BAD_NUMBER = sign(
     "invalid device ordinal",
@@ -27,12 +27,6 @@ BAD_NUMBER = sign(
     "Invalid CUDAPlace … must inside",
     "You requested gpu … But your machine only has",
     "is not available, available GPUs",
-)
-TOO_FEW_FOR_IT = sign(
-    "number of required GPUs exceeds the total number of available GPUs",
-    "is larger than the number of available GPUs",
-    "exceeds available GPUs",
-    "we expect the following devices to be available",
 )
 CHANGED_COUNT = sign("device >= 0 && device < num_gpus")
 _ANY_MACHINE = tuple(map(Device, range(64)))
@@ -140,13 +134,3 @@ def bad_number(
         fix = Fix(f"start at most {count}: change {ranks.group()}")
     renumbered = f"{MASK}={mask!r} numbers the GPUs again from 0." if mask else ""
     yield INVALID_ORDINAL.reported(summary, [quote, renumbered, ticket.line_with(_RANKS)], fix)
-
-
-@ticket_check(TOO_FEW)
-def too_few(ticket: Ticket) -> Verdicts:
-    if quote := ticket.shows(TOO_FEW_FOR_IT):
-        yield TOO_FEW.reported(
-            "The job asks for more GPUs than are visible.",
-            [quote],
-            Fix("lower its parallel size, or widen the mask or the allocation"),
-        )

@@ -1,42 +1,33 @@
-"""How many accelerators there are, of any vendor."""
+"""device.too-few: fewer devices are usable than the job or --expect-devices asks for."""
 
 from __future__ import annotations
 
-from accel_doctor.api import Fix, Outcome, Request, Rule, Verdicts, check
+from accel_doctor.api import Fix, Outcome, Request, Rule, Verdicts, check, sign, ticket_check
 from accel_doctor.facts.devices import Inventory
-from accel_doctor.facts.host import Host, PciBus
+from accel_doctor.facts.host import Host
 from accel_doctor.facts.nvidia import NvidiaStack
+from accel_doctor.facts.tickets import Ticket
 from accel_doctor.facts.torch import TorchLibraries
-from accel_doctor_checks.device_rules import TOO_FEW
 
-NONE = Rule(
-    "device.none",
-    "No supported accelerator was found",
-    symptom="torch.cuda.is_available() is False.",
-    cause="Neither the PCI bus nor a driver shows one. This is no fault: jobs run on the CPU.",
-    fix="If you expected one, check that this is the right node or instance type, and that a "
-    "virtual machine or container was given it.",
-    ignore_when="You mean to use the CPU.",
+RULE = Rule(
+    "device.too-few",
+    "Fewer devices are usable than the job or --expect-devices asks for",
+    symptom='"invalid device ordinal" on the higher ranks, or a job that waits for a missing one.',
+    cause="A mask, a scheduler or a container hides some, or a card has failed.",
+    fix="Mend the finding above it, if there is one. Otherwise compare with the PCI bus.",
+    ignore_when="The expected number is wrong for this node.",
+    listed_after=("device", "visibility", "python", "cuda", "cudnn", "torch"),
+)
+TOO_FEW_FOR_IT = sign(
+    "number of required GPUs exceeds the total number of available GPUs",
+    "is larger than the number of available GPUs",
+    "exceeds available GPUs",
+    "we expect the following devices to be available",
 )
 
 
-@check(NONE, commands=("run", "ps"))
-def no_accelerator(inventories: list[Inventory], host: Host, bus: PciBus | None) -> Verdicts:
-    if inventories:
-        return
-    elsewhere = "Under WSL a GPU appears once its Windows driver is installed." if host.wsl else ""
-    if host.windows:
-        elsewhere = (
-            "On Windows only NVIDIA's GPUs are found, and only once their driver is installed."
-        )
-    yield NONE.info(
-        "No accelerator was found, so jobs run on the CPU.",
-        ["" if bus else "The PCI bus cannot be read here, so only drivers were asked.", elsewhere],
-    )
-
-
-@check(TOO_FEW)
-def too_few(
+@check(RULE)
+def on_this_machine(
     request: Request,
     host: Host,
     inventories: list[Inventory],
@@ -59,7 +50,7 @@ def too_few(
         yield Outcome.undetermined("the driver did not say how many devices are usable")
     else:
         out = [device for device in devices if device.health != "ok" or device.logical is None]
-        yield TOO_FEW.error(
+        yield RULE.error(
             f"Expected {expected} devices, but {len(devices) if None in counts else usable} can "
             "be used.",
             [
@@ -70,4 +61,14 @@ def too_few(
                 "compare with the cards on the bus, and with what was allocated to you",
                 [["lspci", "-nn"]] if host.manages_driver else [],
             ),
+        )
+
+
+@ticket_check(RULE)
+def in_a_log(ticket: Ticket) -> Verdicts:
+    if quote := ticket.shows(TOO_FEW_FOR_IT):
+        yield RULE.reported(
+            "The job asks for more GPUs than are visible.",
+            [quote],
+            Fix("lower its parallel size, or widen the mask or the allocation"),
         )

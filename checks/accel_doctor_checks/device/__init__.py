@@ -1,0 +1,1 @@
+"""Whether the devices are there, healthy and open to this user."""

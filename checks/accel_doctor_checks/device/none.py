@@ -1,0 +1,32 @@
+"""device.none: no supported accelerator was found."""
+
+from __future__ import annotations
+
+from accel_doctor.api import Rule, Verdicts, check
+from accel_doctor.facts.devices import Inventory
+from accel_doctor.facts.host import Host, PciBus
+
+RULE = Rule(
+    "device.none",
+    "No supported accelerator was found",
+    symptom="torch.cuda.is_available() is False.",
+    cause="Neither the PCI bus nor a driver shows one. This is no fault: jobs run on the CPU.",
+    fix="If you expected one, check that this is the right node or instance type, and that a "
+    "virtual machine or container was given it.",
+    ignore_when="You mean to use the CPU.",
+)
+
+
+@check(RULE, commands=("run", "ps"))
+def on_this_machine(inventories: list[Inventory], host: Host, bus: PciBus | None) -> Verdicts:
+    if inventories:
+        return
+    elsewhere = "Under WSL a GPU appears once its Windows driver is installed." if host.wsl else ""
+    if host.windows:
+        elsewhere = (
+            "On Windows only NVIDIA's GPUs are found, and only once their driver is installed."
+        )
+    yield RULE.info(
+        "No accelerator was found, so jobs run on the CPU.",
+        ["" if bus else "The PCI bus cannot be read here, so only drivers were asked.", elsewhere],
+    )
