@@ -9,6 +9,7 @@ GROUPS = {
     "driver": ("run", "ps", "triage"),
     "container": ("run", "triage"),
     "device": ("run", "ps", "triage"),
+    "visibility": ("run", "triage"),
     "plugin": REPORTING_COMMANDS,
 }
 # These have not yet moved to their groups.
@@ -25,8 +26,6 @@ SUBMODULES = (
     "tickets.workers",
     "tickets.code",
     "tickets.verdict",
-    "nvidia.visibility",
-    "vendors.visibility",
     "vendors.torch_fit",
     "interpreter",
     "pytorch.presence",

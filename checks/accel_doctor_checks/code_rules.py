@@ -4,18 +4,6 @@ from __future__ import annotations
 
 from accel_doctor.api import Rule
 
-INVALID_ORDINAL = Rule(
-    "visibility.invalid-ordinal",
-    "The code names a device beyond those that are visible",
-    symptom='"CUDA error: invalid device ordinal", or "Invalid device id".',
-    cause="Visible devices are numbered again from 0: under CUDA_VISIBLE_DEVICES=2,3 they are "
-    "cuda:0 "
-    "and cuda:1. Or a launcher starts more ranks than there are devices.",
-    fix="Use the numbers after masking, and no more ranks than visible devices.",
-    ignore_when="The script will run on another machine, or under another mask.",
-    sources="CUDA Programming Guide, environment variables.",
-    listed_after=("visibility", "cuda", "cudnn", "torch"),
-)
 MASK_SET_LATE = Rule(
     "code.mask-set-late",
     "The script sets CUDA_VISIBLE_DEVICES after CUDA has started",

@@ -1,0 +1,1 @@
+"""The variables that choose which devices a job sees."""
