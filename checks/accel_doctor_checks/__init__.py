@@ -10,6 +10,7 @@ GROUPS = {
     "container": ("run", "triage"),
     "device": ("run", "ps", "triage"),
     "visibility": ("run", "triage"),
+    "python": ("run",),
     "plugin": REPORTING_COMMANDS,
 }
 # These have not yet moved to their groups.
@@ -27,7 +28,6 @@ SUBMODULES = (
     "tickets.code",
     "tickets.verdict",
     "vendors.torch_fit",
-    "interpreter",
     "pytorch.presence",
     "pytorch.fit",
     "pytorch.libraries",

@@ -1,4 +1,4 @@
-"""Whether the examined interpreter runs at all."""
+"""python.broken: the examined interpreter does not start."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from accel_doctor.api import Fix, Rule, SetEnv, Verdicts, check
 from accel_doctor.facts.host import Environment
 from accel_doctor.facts.python import InterpreterStart
 
-BROKEN = Rule(
+RULE = Rule(
     "python.broken",
     "The examined interpreter does not start",
     symptom="Python dies before it runs a line of your code.",
@@ -17,11 +17,11 @@ BROKEN = Rule(
 )
 
 
-@check(BROKEN)
-def broken(start: InterpreterStart, environment: Environment) -> Verdicts:
+@check(RULE)
+def on_this_machine(start: InterpreterStart, environment: Environment) -> Verdicts:
     if not start.failure:
         return
     fixes = [Fix("make this environment again, or name another interpreter with --python")]
     if environment.get("PYTHONHOME"):
         fixes.insert(0, Fix("let Python find its own library", [SetEnv("PYTHONHOME", None)]))
-    yield BROKEN.error(f"{start.path} cannot run a script.", [start.failure], *fixes)
+    yield RULE.error(f"{start.path} cannot run a script.", [start.failure], *fixes)

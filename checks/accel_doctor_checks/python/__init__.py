@@ -1,0 +1,1 @@
+"""The examined interpreter."""
