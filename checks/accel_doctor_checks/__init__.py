@@ -11,6 +11,7 @@ GROUPS = {
     "device": ("run", "ps", "triage"),
     "visibility": ("run", "triage"),
     "python": ("run",),
+    "cuda": ("run", "triage"),
     "plugin": REPORTING_COMMANDS,
 }
 # These have not yet moved to their groups.
@@ -18,7 +19,6 @@ SUBMODULES = (
     "overview",
     "tickets.libraries",
     "tickets.builds",
-    "tickets.compiling",
     "tickets.installing",
     "tickets.masks",
     "tickets.checkpoints",
@@ -32,7 +32,6 @@ SUBMODULES = (
     "pytorch.fit",
     "pytorch.libraries",
     "pytorch.companions",
-    "pytorch.toolkit",
     "pytorch.smoke",
     "frameworks.fit",
     "frameworks.paddle_xpu",

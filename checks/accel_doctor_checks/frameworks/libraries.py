@@ -16,28 +16,12 @@ from accel_doctor_checks.common.framework_libraries import (
     users,
 )
 from accel_doctor_checks.common.frameworks import weighed
-from accel_doctor_checks.pytorch.libraries import CUDNN_MISMATCH, CUDNN_MISSING, LIBRARY_MISSING
+from accel_doctor_checks.pytorch.libraries import CUDNN_MISMATCH, CUDNN_MISSING
 
 
 def _lost_parts(major: int, libraries: CudaLibraries, setup: Setup) -> list[str]:
     parts = (library_file(f"cudnn_{part}", major, setup) for part in CUDNN_PARTS.get(major, ()))
     return [part for part in parts if not holders(part, libraries)]
-
-
-@check(LIBRARY_MISSING)
-def runtime_missing(
-    frameworks: list[Framework], libraries: CudaLibraries, setup: Setup
-) -> Verdicts:
-    for user in users(frameworks, setup):
-        if isinstance(user, Outcome):
-            yield user
-            continue
-        stems = ["cublas"] if user.name == "paddle" else ["cudart", "cublas"]  # it links cudart in
-        files = [library_file(stem, user.cuda[0], setup) for stem in stems]
-        absent = [file for file in files if not holders(file, libraries)]
-        yield from weighed(
-            user, setup, [absent_for_frameworks(LIBRARY_MISSING, absent, user, libraries, setup)]
-        )
 
 
 @check(CUDNN_MISSING)

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from accel_doctor.api import Outcome, Rule, Verdicts, check
-from accel_doctor.facts.host import Environment
 from accel_doctor.facts.nvidia import DriverOffers
 from accel_doctor.facts.setup import Setup
-from accel_doctor.facts.torch import CleanImport, Cudnn, TorchImport, TorchLibraries
+from accel_doctor.facts.torch import Cudnn, TorchImport, TorchLibraries
 from accel_doctor.knowledge import cuda
 from accel_doctor.knowledge.versions import show
 from accel_doctor_checks.common.missing_libraries import (
@@ -18,31 +17,6 @@ from accel_doctor_checks.common.missing_libraries import (
 from accel_doctor_checks.common.shadowing import check_skipped, unshadow
 from accel_doctor_checks.common.symptoms import OF_A_BAD_LIBRARY, WRONG_BUILDS
 
-SHADOWED = Rule(
-    "cuda.library-shadowed",
-    "A foreign library loads in place of torch's own",
-    symptom='"undefined symbol" on import, or "cuDNN version incompatibility" at the first '
-    "convolution.",
-    cause="LD_LIBRARY_PATH or LD_PRELOAD offers another version of a library that torch brought. "
-    "It is raised only for a file that was seen to load, or whose removal cured the import.",
-    fix="Take that folder off the variable. pip's torch needs none of the system's CUDA libraries.",
-    ignore_when="It is info, and you replaced the library on purpose, as with a cluster's NCCL.",
-    sources="/proc/self/maps of a process that imported torch.",
-    explains=(*OF_A_BAD_LIBRARY, "cudnn.version-mismatch", "cuda.library-missing", "cudnn.missing"),
-    listed_after=WRONG_BUILDS,
-)
-LIBRARY_MISSING = Rule(
-    "cuda.library-missing",
-    "A CUDA library that a framework needs is not installed",
-    symptom='"libcublas.so.12: cannot open shared object file", or the like.',
-    cause="One of the nvidia-* wheels was removed or skipped (--no-deps, a lock file from another "
-    "system), or lost its files when its twin for another CUDA major was uninstalled.",
-    fix="Reinstall that wheel: torch needs no system toolkit. For a framework that does, put the "
-    "toolkit's libraries on the loader path, which on Windows is PATH.",
-    sources="The NEEDED entries of torch's own libraries.",
-    explains=OF_A_BAD_LIBRARY,
-    listed_after=WRONG_BUILDS,
-)
 CUDNN_MISSING = Rule(
     "cudnn.missing",
     "cuDNN, or a part of it, is not installed",
@@ -69,53 +43,6 @@ CUDNN_MISMATCH = Rule(
     explains=("torch.smoke-failed",),
     listed_after=WRONG_BUILDS,
 )
-
-
-@check(SHADOWED)
-def shadowed(
-    libraries: TorchLibraries,
-    environment: Environment,
-    offers: DriverOffers,
-    imported: TorchImport | None,
-    clean: CleanImport | None,
-    cudnn: Cudnn | None,
-) -> Verdicts:
-    rivals = [library for library in libraries.foreign if library.own_copy]
-    if clean and clean.imports and imported:
-        culprits, harm = clean.suspects, "and breaks `import torch`"
-        proof = [imported.error or "", "torch imports once that is out of the way."]
-    elif cudnn and cudnn.foreign and not cuda.cudnn_fits(cudnn.compiled, cudnn.runtime):
-        culprits, harm = cudnn.foreign, f"and makes cuDNN {show(cudnn.runtime)}"
-        proof = [f"torch was compiled with cuDNN {show(cudnn.compiled)}, and refuses this one."]
-    elif rivals and (not imported or imported.error):
-        yield Outcome.undetermined(f"only a working import shows whether {rivals[0].path} loads")
-        return
-    else:
-        loaded = [lib.path for lib in rivals if imported and lib.real_path in imported.libraries]
-        if loaded:
-            yield SHADOWED.info(
-                f"{loaded[0]} loads in place of torch's own copy; no harm was seen.", loaded
-            )
-        return
-    first = culprits[0]
-    yield SHADOWED.found(
-        "warning" if not (imported and imported.error) and check_skipped(environment) else "error",
-        f"{first.path} loads through {first.variable} in place of torch's own, {harm}.",
-        [*proof, f"torch's own is {first.own_copy}." if first.own_copy else ""],
-        unshadow(culprits, libraries, environment, offers),
-    )
-
-
-@check(LIBRARY_MISSING)
-def library_missing(
-    libraries: TorchLibraries, imported: TorchImport | None, setup: Setup
-) -> Verdicts:
-    absent = absent_for_torch(libraries, imported)
-    # When more than cuDNN is gone, this one finding and its fix cover all of it.
-    if any("cudnn" not in name for name in absent):
-        yield from report_absent(LIBRARY_MISSING, absent, imported, setup)
-    elif not absent:
-        yield nothing_absent(setup.torch, libraries, imported)
 
 
 @check(CUDNN_MISSING)

@@ -2,21 +2,12 @@
 
 from __future__ import annotations
 
-import posixpath
-import re
-
 from accel_doctor.api import Fix, Verdicts, sign, ticket_check
 from accel_doctor.facts.host import Environment, Host
 from accel_doctor.facts.tickets import Failure, Ticket
-from accel_doctor_checks.common.loader_messages import SYMBOL
-from accel_doctor_checks.common.missing_libraries import LIBRARY, absent_in_a_log, report_from_a_log
+from accel_doctor_checks.common.missing_libraries import absent_in_a_log, report_from_a_log
 from accel_doctor_checks.common.shadowing import unshadow_from_a_log
-from accel_doctor_checks.pytorch.libraries import (
-    CUDNN_MISMATCH,
-    CUDNN_MISSING,
-    LIBRARY_MISSING,
-    SHADOWED,
-)
+from accel_doctor_checks.pytorch.libraries import CUDNN_MISMATCH, CUDNN_MISSING
 
 NO_CUDNN = sign(
     "Cannot load cudnn shared library",
@@ -41,18 +32,6 @@ OTHER_CUDNN = sign(
     "CuDNN library major and minor version needs to match",
 )
 PADDLES_CUDNN = sign("Paddle is compiled with CUDNN … but CUDNN version in your machine is")
-TRACE = sign("generating link map")
-_CUDAS_SYMBOL = (
-    r"undefined symbol: (?:_*(?:nvJitLink|cublas|nccl|cuda[A-Z]|cupti|cusparse|cusolver|nvrtc|"
-    r"nvshmem|cudnn)|_Z\w{0,9}cudnn)|"
-    r"version '?lib(?:cu|nv)\w+\.so|lib(?:cu|nv)\w+\.so\S*: undefined"
-)
-
-
-@ticket_check(LIBRARY_MISSING)
-def library_missing(ticket: Ticket, failure: Failure, host: Host) -> Verdicts:
-    absent = {name: quote for name, quote in absent_in_a_log(ticket).items() if "cudnn" not in name}
-    yield from report_from_a_log(LIBRARY_MISSING, absent, ticket, failure, host)
 
 
 @ticket_check(CUDNN_MISSING)
@@ -61,29 +40,6 @@ def cudnn_missing(ticket: Ticket, failure: Failure, host: Host) -> Verdicts:
     if not absent and (quote := ticket.shows(NO_CUDNN)):
         absent = {"cuDNN": quote}
     yield from report_from_a_log(CUDNN_MISSING, absent, ticket, failure, host)
-
-
-def _traced_rival(ticket: Ticket) -> str:
-    """In LD_DEBUG's output: a wheel's library whose dependency is found outside the wheels."""
-    for place in ticket.places(TRACE):
-        tried = re.search(r"trying file=(\S+)", "".join(ticket.lines[: place.start][-1:]))
-        if tried and "-packages/" not in tried[1] and re.search(LIBRARY, tried[1]):
-            name = re.escape(posixpath.basename(tried[1]))
-            if ticket.line_with(rf"file={name}.*needed by \S*-packages/"):
-                return tried.group()
-    return ""
-
-
-@ticket_check(SHADOWED)
-def shadowed(ticket: Ticket, environment: Environment, host: Host) -> Verdicts:
-    quotes = (quote for quote in ticket.quotes(SYMBOL, after=1) if re.search(_CUDAS_SYMBOL, quote))
-    if quote := next(quotes, "") or _traced_rival(ticket):
-        yield SHADOWED.reported(
-            "Another version of a CUDA library loads in place of the one that the wheels brought.",
-            [quote, ticket.line_with(r"LD_LIBRARY_PATH[=:]")],
-            unshadow_from_a_log(environment, host),
-            Fix("if it is unset, two nvidia-* wheels disagree: reinstall the framework afresh"),
-        )
 
 
 @ticket_check(CUDNN_MISMATCH)

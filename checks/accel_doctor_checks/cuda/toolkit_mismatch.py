@@ -1,0 +1,95 @@
+"""cuda.toolkit-mismatch: nvcc belongs to another CUDA major than torch."""
+
+from __future__ import annotations
+
+import re
+
+from accel_doctor.api import Fix, Outcome, Rule, Verdicts, check, sign, ticket_check
+from accel_doctor.facts.nvidia import Toolkits
+from accel_doctor.facts.setup import Setup
+from accel_doctor.facts.tickets import Ticket
+from accel_doctor.facts.torch import ExtensionImports, TorchBuild
+from accel_doctor.knowledge import cuda, versions
+from accel_doctor.knowledge.versions import show
+from accel_doctor_checks.cuda._toolkits import (
+    NOT_CUDA,
+    ONLY_TO_COMPILE,
+    in_use,
+    install_toolkit,
+    listing,
+    toolkit_fix,
+    who_is_harmed,
+)
+
+RULE = Rule(
+    "cuda.toolkit-mismatch",
+    "nvcc belongs to another CUDA major than torch",
+    symptom='"The detected CUDA version mismatches the version that was used to compile PyTorch".',
+    cause="torch refuses to build extensions with another major. Running torch is unaffected, and "
+    "the version in nvidia-smi is the driver's limit, not a toolkit.",
+    fix="Point CUDA_HOME at a toolkit of torch's CUDA major.",
+    ignore_when=ONLY_TO_COMPILE,
+    sources="torch/utils/cpp_extension.py.",
+    listed_after=("cuda.toolkit-missing", "cudnn", "torch"),
+)
+OTHER_MAJOR = sign(
+    "mismatches the version that was used to compile",
+    "does not match the version torch was compiled with",
+    "version of Cuda that does not match the version used to compile Pytorch",
+    "CUDAMismatchException",
+    "FlashAttention is only supported on CUDA … and above",
+)
+UNKNOWN_GPU = sign(
+    "Unsupported gpu architecture",
+    "nvcc fatal: Value … is not defined for option",
+    "ptxas fatal: Value … is not defined for option",
+    "ptxas does not support CC",
+)
+NVCC = sign("Cuda compilation tools, release")
+
+
+@check(RULE)
+def on_this_machine(
+    torch: TorchBuild, toolkits: Toolkits, imports: ExtensionImports | None, setup: Setup
+) -> Verdicts:
+    toolkit = in_use(toolkits)
+    if torch.backend != "cuda" or setup.other_vendor:
+        yield NOT_CUDA
+    elif not toolkit or not toolkit.has_nvcc:
+        yield Outcome.not_applicable("no nvcc is set up")
+    elif not toolkit.version:
+        yield Outcome.undetermined(f"the nvcc in {toolkit.root} gave no version")
+    elif toolkit.version[:1] != torch.cuda[:1]:
+        harm = who_is_harmed(imports, r"CUDA version.*(mismatch|does not match)|CUDAMismatch")
+        yield RULE.found(
+            "error" if harm else "info",
+            f"nvcc is CUDA {show(toolkit.version)} and torch is CUDA {show(torch.cuda)}. "
+            + (
+                "An installed extension refuses that."
+                if harm
+                else "That matters only for compiling extensions."
+            ),
+            [*harm, *listing(toolkits)],
+            toolkit_fix(torch, toolkits),
+        )
+
+
+@ticket_check(RULE)
+def in_a_log(ticket: Ticket, setup: Setup) -> Verdicts:
+    wanted, nvcc = setup.torch.cuda if setup.torch else (), ticket.shows(NVCC)
+    if quote := next(ticket.quotes(OTHER_MAJOR, after=1), ""):
+        stated = re.search(r"(?:PyTorch \(|compiled with (?:Cuda )?)(\d+\.\d)", quote)
+        fix = install_toolkit(versions.parse(stated[1]) if stated else wanted)
+        yield RULE.reported(
+            "nvcc is not the CUDA version that torch was built with.", [quote, nvcc], fix
+        )
+    elif quote := ticket.shows(UNKNOWN_GPU):
+        asked = re.search(r"(?:compute|sm)_(\d{1,2})(\d)", quote)
+        capability = (int(asked[1]), int(asked[2])) if asked else ()
+        if () < capability < (7, 5) and (capability < (5, 0) or "release 13" in nvcc):
+            summary = f"This nvcc no longer compiles for capability {versions.show(capability)}."
+            fix = Fix("drop that architecture from the build's flags, or use an older toolkit")
+        else:
+            summary = "nvcc is too old for this GPU."
+            fix = install_toolkit(max(wanted, cuda.first_toolkit(capability)), " or a later one")
+        yield RULE.reported(summary, [quote, nvcc], fix)
