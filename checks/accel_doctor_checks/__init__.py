@@ -12,12 +12,12 @@ GROUPS = {
     "visibility": ("run", "triage"),
     "python": ("run",),
     "cuda": ("run", "triage"),
+    "cudnn": ("run", "triage"),
     "plugin": REPORTING_COMMANDS,
 }
 # These have not yet moved to their groups.
 SUBMODULES = (
     "overview",
-    "tickets.libraries",
     "tickets.builds",
     "tickets.installing",
     "tickets.masks",
@@ -30,12 +30,10 @@ SUBMODULES = (
     "vendors.torch_fit",
     "pytorch.presence",
     "pytorch.fit",
-    "pytorch.libraries",
     "pytorch.companions",
     "pytorch.smoke",
     "frameworks.fit",
     "frameworks.paddle_xpu",
-    "frameworks.libraries",
     "frameworks.preallocation",
     "memory.ledger",
     "memory.leaks",
