@@ -13,13 +13,13 @@ GROUPS = {
     "python": ("run",),
     "cuda": ("run", "triage"),
     "cudnn": ("run", "triage"),
+    "torch": ("run", "triage"),
     "plugin": REPORTING_COMMANDS,
 }
 # These have not yet moved to their groups.
 SUBMODULES = (
     "overview",
     "tickets.builds",
-    "tickets.installing",
     "tickets.masks",
     "tickets.checkpoints",
     "tickets.allocation",
@@ -27,10 +27,6 @@ SUBMODULES = (
     "tickets.workers",
     "tickets.code",
     "tickets.verdict",
-    "vendors.torch_fit",
-    "pytorch.presence",
-    "pytorch.fit",
-    "pytorch.companions",
     "pytorch.smoke",
     "frameworks.fit",
     "frameworks.paddle_xpu",

@@ -1,0 +1,1 @@
+"""Whether torch is installed, fits this machine, and computes."""

@@ -1,0 +1,84 @@
+"""The signs that a package was compiled against another torch."""
+
+from __future__ import annotations
+
+import re
+
+from accel_doctor.api import sign
+from accel_doctor.facts.python import Package
+from accel_doctor.facts.tickets import Ticket
+from accel_doctor.facts.torch import TorchBuild
+from accel_doctor.knowledge.packages import EXTENSIONS
+from accel_doctor.knowledge.torch_builds import COMPANIONS
+from accel_doctor.knowledge.versions import show
+from accel_doctor_checks.common.loader_messages import NOT_FOUND, SYMBOL
+from accel_doctor_checks.common.nvidia_evidence import lacks_driver
+
+_BINARY_FAULT = (
+    r"undefined symbol|operator \S+ does not exist|DLL load failed|cannot open shared object|"
+    r"killed by|different CUDA|custom C\+\+ ops|Could not load this library|can't load C\+\+|"
+    r"xFormersInvalidLib|partially initialized module 'torchvision'"
+)
+PARTED = sign(
+    "operator torchvision:: … does not exist",
+    "torchvision::nms does not exist",
+    "No such operator torchvision",
+    "Couldn't load custom C++ ops",
+    "PyTorch and torchvision were compiled with different CUDA",
+    "PyTorch and TorchAudio were compiled with different CUDA",
+    "Could not run 'torchvision:: … from the 'CUDA' backend",
+    "partially initialized module 'torchvision' has no attribute 'extension'",
+    "'torchvision' object has no attribute",
+    "if your PyTorch and torchvision versions are incompatible",
+    "Please reinstall the torchvision that matches your PyTorch",
+    "install the TorchAudio version that matches",
+)
+UNLOADABLE = sign(
+    "DLL load failed", "Symbol not found", "Could not load this library", "WinError 127"
+)
+XFORMERS = sign("xFormers can't load C++/CUDA extensions")
+_TORCHS_SYMBOL = r"_ZN?K?(?:T[VI]N)?(?:2at|3c10|5torch|6caffe2)|THP?[A-Z]\w+|\b(?:aoti_)?torch_\w+$"
+_TORCHS_LIBRARY = r"lib(?:torch_cuda\w*|c10_cuda)\.so: cannot open"
+
+
+def is_binary_fault(error: str) -> bool:
+    return bool(re.search(_BINARY_FAULT, error)) and not lacks_driver(error)
+
+
+def unmet_requirement(package: Package, torch: TorchBuild) -> str | None:
+    """The package's own requirement on torch, if this torch fails it. Flavours are judged apart."""
+    for line in package.requires:
+        match = re.fullmatch(r"torch\s*\(?([<>=!~][^;)]*)\)?\s*", line)  # none with a marker
+        if not match:
+            continue
+        wanted = re.sub(r"\+[\w.]+|\s", "", match[1])
+        if wanted in (f"=={torch.version.partition('+')[0]}", f"=={show(torch.release)}"):
+            return None
+        from packaging.specifiers import SpecifierSet
+
+        if not SpecifierSet(wanted).contains(show(torch.release), prereleases=True):
+            return wanted
+    return None
+
+
+def broken_imports(ticket: Ticket) -> dict[str, str]:
+    """Package -> the line where its compiled part fails to load against torch."""
+    quotes = [
+        q for q in ticket.quotes(SYMBOL) if re.search(_TORCHS_SYMBOL, q.partition("symbol")[2])
+    ]
+    quotes += [q for q in ticket.quotes(NOT_FOUND) if re.search(_TORCHS_LIBRARY, q)]
+    found = {}
+    for quote in (*quotes, *ticket.quotes(UNLOADABLE)):
+        before = ticket.text.partition(quote[:100])[0][-1500:] + quote.partition("symbol")[0]
+        owners = re.findall(r"-packages[/\\]+(\w+)|importing (\w+)|\b(\w+)\.cpython", before)
+        names = [
+            name for groups in owners for name in groups if name.strip("_") not in ("", "C", "ext")
+        ]
+        owner = next((name for name in reversed(names) if name != "torch"), "")
+        in_torch = re.search(r"[/\\]torch[/\\]+(?:lib[/\\]|_C\.)", quote)
+        known = next((name for name in (*COMPANIONS, *EXTENSIONS) if owner.startswith(name)), "")
+        if "image Python extension" in quote:
+            known = "torchvision"
+        if not in_torch and (quote in quotes or (known and names[-1] != "torch")):
+            found[known or owner or "an extension"] = quote
+    return found

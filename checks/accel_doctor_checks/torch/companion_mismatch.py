@@ -1,0 +1,191 @@
+"""torch.companion-mismatch: torchvision or torchaudio was built for another torch."""
+
+from __future__ import annotations
+
+import re
+
+from accel_doctor.api import (
+    Fix,
+    Outcome,
+    Rule,
+    Severity,
+    Verdicts,
+    check,
+    conda_command,
+    install,
+    ticket_check,
+)
+from accel_doctor.facts.python import Package
+from accel_doctor.facts.setup import Setup
+from accel_doctor.facts.tickets import Failure, Ticket
+from accel_doctor.facts.torch import ExtensionImports, TorchBuild
+from accel_doctor.knowledge import versions
+from accel_doctor.knowledge.torch_builds import (
+    COMPANIONS,
+    CONDA_FORGE_PAIRS,
+    builds,
+    cuda_of_flavour,
+)
+from accel_doctor.knowledge.versions import parse, show
+from accel_doctor_checks.common.torch_choice import same_build
+from accel_doctor_checks.common.torch_fixes import conda_torch, reinstall_fix
+from accel_doctor_checks.common.torch_pins import index_arguments, pin
+from accel_doctor_checks.common.vendor_stacks import NO_STACK
+from accel_doctor_checks.torch._compiled_packages import (
+    PARTED,
+    broken_imports,
+    is_binary_fault,
+    unmet_requirement,
+)
+
+RULE = Rule(
+    "torch.companion-mismatch",
+    "torchvision or torchaudio was built for another torch",
+    symptom='"operator torchvision::nms does not exist", an undefined symbol, or "compiled with '
+    'different CUDA versions".',
+    cause="Each is compiled against one torch release and one CUDA major. Installing or upgrading "
+    "one of the three alone parts them.",
+    fix="Install the companion's matching version, from the same index as torch.",
+    ignore_when="Nothing that you run imports that package.",
+    sources="The companion's own Requires-Dist and version.py.",
+    listed_after=("torch.cpu-build", "torch.wrong-vendor", "torch.driver-too-old"),
+)
+
+
+@check(RULE, ("run", "triage"))
+def plugin_version(torch: TorchBuild, setup: Setup) -> Verdicts:
+    name = setup.other_vendor.torch_plugin if setup.other_vendor else ""
+    plugin = setup.packages.installed.get(name.replace("-", "_"))
+    if not plugin:
+        yield NO_STACK
+    elif versions.parse(plugin.version)[:2] != torch.release[:2]:
+        steps = install(setup, f"{name}=={versions.show(torch.release[:2])}.*")
+        yield RULE.error(
+            f"{name} {plugin.version} was not built for torch {torch.version}.",
+            ["The two have to have the same version."],
+            Fix(f"install the {name} that belongs to this torch", steps, "changes-packages"),
+        )
+
+
+@check(RULE, ("run", "triage"))
+def companion_mismatch(
+    torch: TorchBuild, setup: Setup, imports: ExtensionImports | None
+) -> Verdicts:
+    if torch.backend == "xmlir" and not imports:
+        yield Outcome.undetermined("the vendor pairs its own builds; --deep imports them")
+        return
+    present = [name for name in COMPANIONS if name in setup.packages.installed]
+    if not present:
+        yield Outcome.not_applicable("neither torchvision nor torchaudio is installed")
+    for name in present:
+        package, errors = setup.packages.installed[name], imports.errors if imports else {}
+        severity, reason = _mismatch(package, torch, setup) or (None, "")
+        error = errors.get(name)
+        if error and (severity or is_binary_fault(error)):
+            severity = "error"
+        elif error:
+            yield Outcome.undetermined(f"{name} does not import, for another reason: {error}")
+        elif severity and name in errors:
+            severity = "warning"  # it did import
+        if severity:
+            yield RULE.found(
+                severity,
+                f"{name} {package.build_version} was not built for torch {torch.version}.",
+                [reason, error or ""],
+                matching_companion(name, torch, setup),
+            )
+
+
+@ticket_check(RULE)
+def in_a_log(ticket: Ticket, setup: Setup, failure: Failure) -> Verdicts:
+    broken = {name: quote for name, quote in broken_imports(ticket).items() if name in COMPANIONS}
+    if quote := ticket.shows(PARTED):
+        broken = {"torchaudio" if "TorchAudio" in quote else "torchvision": quote}
+    for name, quote in broken.items():
+        fix = Fix(
+            f"install torch and {name} again, in one command and from one index",
+            risk="changes-packages",
+        )
+        if setup.torch and setup.torch.flavour:
+            fix = matching_companion(name, setup.torch, setup)
+        summary = f"{name} was not built for the installed torch."
+        finding = RULE.reported(summary, [quote], fix)
+        yield from failure.as_side_note(finding) if "image Python" in quote else [finding]
+
+
+def _unmet_in_conda(package: Package, torch: TorchBuild) -> str | None:
+    """conda's lines are like `pytorch >=2.8.0,<2.9.0a0`, `pytorch 2.5.1` and `pytorch * cpu*`."""
+    from packaging.specifiers import SpecifierSet
+
+    for line in package.conda_depends:
+        wanted = line.split()[1]
+        if exact := re.match(r"=*(\d+\.\d+)[\d.*]*$", wanted):
+            wanted = f"=={exact[1]}.*"
+        is_a_range = re.fullmatch(r"([<>]=?\d[\w.]*,?)+", wanted)
+        if (exact or is_a_range) and not SpecifierSet(wanted).contains(show(torch.release)):
+            return line
+    return None
+
+
+def _paired_with_another(package: Package, torch: TorchBuild, setup: Setup) -> str | None:
+    """For a package that states no version of torch."""
+    if package.conda_depends:
+        unmet = _unmet_in_conda(package, torch)
+        return unmet and f"conda built it for {unmet}."
+    paired = {b.version[:2] for b in builds() if b.companions.get(package.name) == package.version}
+    listed = any(build.release == torch.version.partition("+")[0] for build in builds())
+    allowed = set(paired)
+    if package.installer == "conda" or package.name in conda_torch(setup):
+        allowed.update(CONDA_FORGE_PAIRS.get((package.name, parse(package.version)[:2]), ()))
+    if paired and listed and torch.release[:2] not in allowed and max(paired) < (2, 11):
+        return f"It belongs to torch {show(max(paired))}."
+    return None
+
+
+def _mismatch(package: Package, torch: TorchBuild, setup: Setup) -> tuple[Severity, str] | None:
+    if wanted := unmet_requirement(package, torch):
+        # Patch releases of one series share their binary interface in practice.
+        harmless = wanted.startswith("==") and parse(wanted[2:])[:2] == torch.release[:2]
+        if not harmless:
+            return "error", f"It requires torch{wanted}."
+    states_a_version = any(re.match(r"torch\s*\(?[<>=~]", line) for line in package.requires)
+    if not states_a_version and (reason := _paired_with_another(package, torch, setup)):
+        return "error", reason
+    flavour = package.build_version.partition("+")[2]
+    theirs = cuda_of_flavour(flavour)
+    if not torch.flavour:  # a ticket need not tell
+        return None
+    if theirs and not torch.cuda:
+        return "error", f"It is a CUDA {show(theirs)} build, and torch is not a CUDA build."
+    # torchaudio before 2.11.1 refuses another minor too.
+    compared = 2 if package.name == "torchaudio" and parse(package.version) < (2, 11, 1) else 1
+    if theirs and theirs[:compared] != torch.cuda[:compared]:
+        return "error", f"It was built for CUDA {show(theirs)}, and torch for {show(torch.cuda)}."
+    if flavour == "cpu" and torch.backend == "cuda" and package.name == "torchvision":
+        return "warning", "It is a CPU build, so operators such as nms fail on GPU tensors."
+    return None
+
+
+def matching_companion(name: str, torch: TorchBuild, setup: Setup) -> Fix:
+    package = setup.packages.installed.get(name)
+    description = f"install the {name} that belongs to this torch"
+    if name in conda_torch(setup) and (program := conda_command(setup)):
+        channel = ["--channel", package.conda_channel] if package and package.conda_channel else []
+        command = [program, "install", "--yes", "--prefix", setup.interpreter.prefix, *channel]
+        step = [*command, name, f"pytorch=={show(torch.release)}"]
+        return Fix(description, [step], "changes-packages")
+    if conda_torch(setup) or torch.backend == "xmlir":
+        return reinstall_fix(setup)
+    if re.search(r"[a-z]", torch.version.partition("+")[0]):
+        return Fix(
+            f"install {name} from where you got this pre-release torch", risk="changes-packages"
+        )
+    build, index = same_build(setup), index_arguments(setup, torch.flavour)
+    version = build.companions.get(name) if build else None
+    if not version and package and package.requires and not unmet_requirement(package, torch):
+        version = package.version.partition("+")[0]  # only its flavour is wrong
+    if version:
+        steps = install(setup, pin(setup, name, version, torch.flavour), *index, reinstall=True)
+    else:
+        steps = install(setup, "--upgrade", name, f"torch=={show(torch.release)}", *index)
+    return Fix(description, steps, "changes-packages")
