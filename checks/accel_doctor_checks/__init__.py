@@ -14,12 +14,12 @@ GROUPS = {
     "cuda": ("run", "triage"),
     "cudnn": ("run", "triage"),
     "torch": ("run", "triage"),
+    "frameworks": ("run", "triage"),
     "plugin": REPORTING_COMMANDS,
 }
 # These have not yet moved to their groups.
 SUBMODULES = (
     "overview",
-    "tickets.builds",
     "tickets.masks",
     "tickets.checkpoints",
     "tickets.allocation",
@@ -28,8 +28,6 @@ SUBMODULES = (
     "tickets.code",
     "tickets.verdict",
     "pytorch.smoke",
-    "frameworks.fit",
-    "frameworks.paddle_xpu",
     "frameworks.preallocation",
     "memory.ledger",
     "memory.leaks",

@@ -1,4 +1,4 @@
-"""A build that does not fit the driver, the GPU, or the packages around it."""
+"""What the logs of Paddle, TensorFlow and JAX say of their builds."""
 
 from __future__ import annotations
 
