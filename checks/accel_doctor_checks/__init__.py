@@ -15,13 +15,13 @@ GROUPS = {
     "cudnn": ("run", "triage"),
     "torch": ("run", "triage"),
     "frameworks": ("run", "triage"),
+    "checkpoint": ("checkpoint", "triage"),
     "plugin": REPORTING_COMMANDS,
 }
 # These have not yet moved to their groups.
 SUBMODULES = (
     "overview",
     "tickets.masks",
-    "tickets.checkpoints",
     "tickets.allocation",
     "tickets.memory",
     "tickets.workers",
@@ -41,7 +41,6 @@ SUBMODULES = (
     "variables",
     "script",
     "checkpoint.contents",
-    "checkpoint.devices",
     "nvidia.mask_topic",
     "nvidia.code_topics",
     "vendors.mask_topic",
