@@ -16,22 +16,17 @@ GROUPS = {
     "torch": ("run", "triage"),
     "frameworks": ("run", "triage"),
     "checkpoint": ("checkpoint", "triage"),
+    "memory": ("run", "ps", "triage"),
     "plugin": REPORTING_COMMANDS,
 }
 # These have not yet moved to their groups.
 SUBMODULES = (
     "overview",
     "tickets.masks",
-    "tickets.allocation",
-    "tickets.memory",
     "tickets.workers",
     "tickets.code",
     "tickets.verdict",
     "pytorch.smoke",
-    "frameworks.preallocation",
-    "memory.ledger",
-    "memory.leaks",
-    "memory.findings",
     "memory.table",
     "dataloader.watch",
     "dataloader.orphans",

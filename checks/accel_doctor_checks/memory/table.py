@@ -8,8 +8,8 @@ from accel_doctor.api import Section, view
 from accel_doctor.facts.host import Host
 from accel_doctor.facts.processes import Process
 from accel_doctor_checks.common.wording import counted, duration, size
-from accel_doctor_checks.memory.leaks import Standings, blind_spot
-from accel_doctor_checks.memory.ledger import Account, Entry, Ledger
+from accel_doctor_checks.memory._leaks import Standings, blind_spot
+from accel_doctor_checks.memory._ledger import Account, Entry, Ledger
 
 _COLUMNS = (
     "Device",

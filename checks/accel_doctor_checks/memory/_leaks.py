@@ -8,8 +8,8 @@ from typing import NamedTuple
 from accel_doctor.api import Outcome, parser
 from accel_doctor.facts.processes import Leftovers, Process, Suspect
 from accel_doctor_checks.common.wording import size
-from accel_doctor_checks.memory.ledger import Account, Ledger
-from accel_doctor_checks.memory.proof import (
+from accel_doctor_checks.memory._ledger import Account, Ledger
+from accel_doctor_checks.memory._proof import (
     Evidence,
     Sharers,
     evidence_of_inheritance,

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from accel_doctor.facts.processes import Process
-from accel_doctor_checks.memory.ledger import Account
+from accel_doctor_checks.memory._ledger import Account
 
 
 class Sharers(NamedTuple):

@@ -21,16 +21,14 @@ from accel_doctor.api import (
 from accel_doctor.facts.host import Environment, Host
 from accel_doctor.facts.tickets import Failure, Ticket
 from accel_doctor_checks.common.wording import size
-from accel_doctor_checks.memory.ledger import Account, Ledger
-from accel_doctor_checks.memory.remedies import free_card, grow_on_demand
-from accel_doctor_checks.memory.rules import (
-    FRAGMENTED,
-    HELD_BY_OTHERS,
-    PREALLOCATED,
-    TOO_LARGE,
-    UNACCOUNTED,
-)
-from accel_doctor_checks.tickets.allocation import Allocation
+from accel_doctor_checks.memory._allocation import Allocation
+from accel_doctor_checks.memory._fixes import free_card, grow_on_demand
+from accel_doctor_checks.memory._ledger import Account, Ledger
+from accel_doctor_checks.memory.fragmented import RULE as FRAGMENTED
+from accel_doctor_checks.memory.held_by_others import RULE as HELD_BY_OTHERS
+from accel_doctor_checks.memory.preallocated import RULE as PREALLOCATED
+from accel_doctor_checks.memory.unaccounted import RULE as UNACCOUNTED
+from accel_doctor_checks.memory.workload_too_large import RULE as TOO_LARGE
 
 NO_ROOM_FOR_A_HANDLE = sign(
     "Could not create cudnn handle: CUDNN_STATUS_INTERNAL_ERROR",

@@ -1,0 +1,35 @@
+"""Whether a device's use of memory stands in a job's way."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from accel_doctor.api import Outcome
+from accel_doctor.facts.devices import Device
+from accel_doctor.facts.host import Environment
+from accel_doctor.facts.processes import Process
+from accel_doctor_checks.common.wording import duration
+from accel_doctor_checks.memory._ledger import Account, Ledger
+
+_NEARLY_FULL = 0.9
+SHOWN = 8
+
+
+def nearly_full(device: Device) -> bool:
+    free, total = device.free_mib, device.total_mib
+    return free is not None and total is not None and free < total * (1 - _NEARLY_FULL)
+
+
+def about_to_be_used(account: Account, environment: Environment) -> bool:
+    chosen = environment.get(account.inventory.mask_variable) is not None
+    return account.device.logical is not None and (chosen or account.device.logical == 0)
+
+
+def unsure(ledger: Ledger) -> Iterator[Outcome]:
+    for account in ledger.accounts:
+        if account.unknown:
+            yield Outcome.undetermined(f"{account.device.label}: {account.unknown}")
+
+
+def holder_line(process: Process) -> str:
+    return f"{process.describe()}, started {duration(process.age_s)} ago"

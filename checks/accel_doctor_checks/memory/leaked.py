@@ -1,0 +1,55 @@
+"""memory.leaked: leftovers of a dead job hold device memory."""
+
+from __future__ import annotations
+
+from accel_doctor.api import Outcome, Rule, Verdicts, check
+from accel_doctor.facts.host import Environment
+from accel_doctor.facts.processes import Viewer
+from accel_doctor_checks.common.reclaim_fixes import reclaim_fix
+from accel_doctor_checks.common.wording import counted
+from accel_doctor_checks.memory._leaks import Standings, proven_leaks
+from accel_doctor_checks.memory._ledger import Ledger
+from accel_doctor_checks.memory._usage import (
+    SHOWN,
+    about_to_be_used,
+    holder_line,
+    nearly_full,
+    unsure,
+)
+
+RULE = Rule(
+    "memory.leaked",
+    "Leftovers of a dead job hold device memory",
+    symptom="The vendor's tool shows memory in use but no process, and new jobs run out of memory.",
+    cause="Workers that the job forked inherited its device files. The driver frees the memory "
+    "only when the last of them ends.",
+    fix="`accel-doctor reclaim` shows them, and ends them with --yes. Never pipe lsof into kill: "
+    "that ends healthy jobs too.",
+    ignore_when="You are about to debug those processes.",
+    sources="/proc, joined with the driver's process list.",
+)
+
+
+@check(RULE, ("run", "ps"))
+def on_this_machine(
+    ledger: Ledger, standings: Standings, viewer: Viewer, environment: Environment
+) -> Verdicts:
+    proven = proven_leaks(ledger, standings)
+    if not proven.processes:
+        yield from unsure(ledger)
+        if standings.suspects or any(account.has_gap for account in ledger.accounts):
+            yield Outcome.undetermined(
+                "memory is unaccounted for, but no holder is proven to be a leak"
+            )
+        return
+    cards = ", ".join(account.device.label for account in standings.leaking)
+    blocks = any(
+        nearly_full(a.device) and about_to_be_used(a, environment) for a in standings.leaking
+    )
+    yield RULE.found(
+        "error" if blocks else "warning",
+        f"{standings.amount} on {cards} is held by {counted(len(proven.processes), 'leftover')} "
+        "of a job that has ended.",
+        [proven.why, *map(holder_line, proven.processes[:SHOWN])],
+        reclaim_fix(proven.processes, viewer),
+    ).about(process.pid for process in proven.processes)
