@@ -17,19 +17,18 @@ GROUPS = {
     "frameworks": ("run", "triage"),
     "checkpoint": ("checkpoint", "triage"),
     "memory": ("run", "ps", "triage"),
+    "dataloader": ("run", "dataloader", "triage"),
     "plugin": REPORTING_COMMANDS,
 }
 # These have not yet moved to their groups.
 SUBMODULES = (
     "overview",
     "tickets.masks",
-    "tickets.workers",
     "tickets.code",
     "tickets.verdict",
     "pytorch.smoke",
     "memory.table",
     "dataloader.watch",
-    "dataloader.orphans",
     "dataloader.planning",
     "dataloader.jobs",
     "dataloader.dataset",

@@ -1,14 +1,23 @@
-"""Workers that have outlived their trainer."""
+"""dataloader.orphans: workers of a killed run are still alive."""
 
 from __future__ import annotations
 
-from accel_doctor.api import Outcome, Verdicts, check, parser
+from accel_doctor.api import Outcome, Rule, Verdicts, check, parser
 from accel_doctor.facts.loaders import Loaders, Member
 from accel_doctor.facts.processes import Leftovers, Suspect, Viewer
 from accel_doctor_checks.common.reclaim_fixes import reclaim_fix
 from accel_doctor_checks.common.wording import counted, duration, size
-from accel_doctor_checks.dataloader.rules import ORPHANS
 
+RULE = Rule(
+    "dataloader.orphans",
+    "Workers of a killed run are still alive",
+    symptom="Memory stays taken and dataset files stay open after training was killed.",
+    cause="Paddle's workers never notice that their trainer is gone. torch's do not under "
+    "forkserver, when stuck in __getitem__, or when blocked on a full pipe.",
+    fix="`accel-doctor reclaim` shows them, and ends them with --yes.",
+    ignore_when="You are about to debug those processes.",
+    sources="Measured with torch 2.13 and Paddle 3.3.",
+)
 _WHY = (
     "These are data-loader workers that no live trainer feeds, and that do not end by themselves."
 )
@@ -24,7 +33,7 @@ def leftovers(loaders: Loaders) -> Leftovers:
     return Leftovers(processes, _WHY, blind_spot(loaders), leaves, suspects)
 
 
-@check(ORPHANS, commands=("run", "dataloader"))
+@check(RULE, commands=("run", "dataloader"))
 def on_this_machine(loaders: Loaders, viewer: Viewer) -> Verdicts:
     if not loaders.orphans:
         if gap := blind_spot(loaders):
@@ -32,7 +41,7 @@ def on_this_machine(loaders: Loaders, viewer: Viewer) -> Verdicts:
         return
     processes = [orphan.process for orphan in loaders.orphans]
     held = sum(orphan.pss_mib or 0 for orphan in loaders.orphans)
-    yield ORPHANS.warning(
+    yield RULE.warning(
         f"A run that has ended left {counted(len(processes), 'data-loader worker')} behind"
         + (f", holding {size(held)}." if held else "."),
         [_WHY, *map(_line, loaders.orphans[:_SHOWN])],

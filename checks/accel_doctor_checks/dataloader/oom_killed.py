@@ -1,0 +1,73 @@
+"""dataloader.oom-killed: the kernel killed a process for lack of memory."""
+
+from __future__ import annotations
+
+from accel_doctor.api import Outcome, Rule, Verdicts, check, ticket_check
+from accel_doctor.facts.host import Environment, Host
+from accel_doctor.facts.loaders import Loaders, Room, Watch
+from accel_doctor.facts.tickets import Ticket
+from accel_doctor_checks.common.wording import counted
+from accel_doctor_checks.dataloader._deaths import KILL, describe_death, signal_of
+from accel_doctor_checks.dataloader._fixes import more_memory
+from accel_doctor_checks.dataloader._jobs import describe, fewer_workers
+from accel_doctor_checks.dataloader._messages import FEWER, KILLED, WATCH
+
+RULE = Rule(
+    "dataloader.oom-killed",
+    "The kernel killed a process for lack of memory",
+    symptom='"DataLoader worker is killed by signal: Killed", or "workers exit unexpectedly" with '
+    "no "
+    "exception above it.",
+    cause="The job reached its cgroup's limit, or the host ran out. This is not GPU memory.",
+    fix="Use fewer workers, or raise the limit. `accel-doctor dataloader --watch 60` shows why.",
+    ignore_when="It is info: the counter has no date, and the kill may have been another job's.",
+    sources="Measured with torch 2.13 and Paddle 3.3.",
+    explains=("dataloader.reader-failed",),
+    listed_after=("dataloader.shm-too-small", "dataloader.oversized-images"),
+)
+
+
+@check(RULE, ("dataloader",))
+def oom_killed(watch: Watch, host: Host, environment: Environment) -> Verdicts:
+    for job in watch.jobs:
+        trainer, bound = job.trainer.process.pid, job.room.memory
+        if job.room.oom_kills is None:
+            yield Outcome.undetermined("this kernel counts no OOM kills")
+        if not (kills := watch.oom_kills.get(trainer)):
+            continue
+        ours = [e for e in watch.endings if e.trainer == trainer]
+        victims = [e for e in ours if e.status is None or signal_of(e) == KILL]
+        whom = f"a process of job {trainer}" if victims else f"a neighbour of job {trainer}"
+        yield RULE.found(
+            "error" if victims else "warning",
+            f"The kernel killed {whom} for lack of memory during the watch.",
+            [
+                f"The OOM counter rose by {kills}.",
+                *map(describe_death, victims[:4]),
+                f"Last seen in use: {describe(bound)}." if bound else "",
+            ],
+            *fewer_workers(job, watch.jobs),
+            more_memory(host, environment, bound.source if bound else "host"),
+        )
+
+
+@check(RULE, ("dataloader",))
+def old_kills(loaders: Loaders, room: Room, watch: Watch | None) -> Verdicts:
+    counts = [seen.oom_kills for seen in [job.room for job in loaders.jobs] or [room]]
+    if None in counts:
+        yield Outcome.undetermined("this kernel counts no OOM kills")
+    elif (most := max(count or 0 for count in counts)) and not (watch and watch.oom_kills):
+        yield RULE.info(
+            f"The kernel has made {counted(most, 'OOM kill')} here, at some earlier time.",
+            ["The counter has no date and names no process. Only --watch ties a kill to a run."],
+        )
+
+
+@ticket_check(RULE)
+def in_a_log(ticket: Ticket) -> Verdicts:
+    if quote := ticket.shows(KILLED) or ticket.line_with(r"^Killed$|\b\d+ Killed\b"):
+        summary = (
+            "A process was killed, as the kernel does when host memory runs out. This is not GPU "
+            "memory."
+        )
+        yield RULE.reported(summary, [quote], FEWER, WATCH)
