@@ -18,13 +18,12 @@ GROUPS = {
     "checkpoint": ("checkpoint", "triage"),
     "memory": ("run", "ps", "triage"),
     "dataloader": ("run", "dataloader", "triage"),
+    "code": ("run", "triage"),
     "plugin": REPORTING_COMMANDS,
 }
 # These have not yet moved to their groups.
 SUBMODULES = (
     "overview",
-    "tickets.masks",
-    "tickets.code",
     "tickets.verdict",
     "pytorch.smoke",
     "memory.table",
@@ -33,7 +32,6 @@ SUBMODULES = (
     "dataloader.jobs",
     "dataloader.dataset",
     "variables",
-    "script",
     "checkpoint.contents",
     "nvidia.mask_topic",
     "nvidia.code_topics",

@@ -1,0 +1,1 @@
+"""Mistakes in a script's use of devices."""
