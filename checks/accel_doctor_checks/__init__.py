@@ -20,21 +20,6 @@ GROUPS = {
     "dataloader": ("run", "dataloader", "triage"),
     "code": ("run", "triage"),
     "plugin": REPORTING_COMMANDS,
+    "views": REPORTING_COMMANDS,
+    "topics": ("explain",),
 }
-# These have not yet moved to their groups.
-SUBMODULES = (
-    "overview",
-    "tickets.verdict",
-    "pytorch.smoke",
-    "memory.table",
-    "dataloader.watch",
-    "dataloader.planning",
-    "dataloader.jobs",
-    "dataloader.dataset",
-    "variables",
-    "checkpoint.contents",
-    "nvidia.mask_topic",
-    "nvidia.code_topics",
-    "vendors.mask_topic",
-    "pytorch.install_topic",
-)

@@ -1,4 +1,4 @@
-"""What is in a checkpoint: damage, refused globals and wrapper prefixes."""
+"""The lines that head `checkpoint`: what the file holds."""
 
 from __future__ import annotations
 

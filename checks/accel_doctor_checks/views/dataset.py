@@ -1,4 +1,4 @@
-"""The images under `--dataset`, and who reads them."""
+"""The sizes of a dataset's images, and who reads them."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Whether each device really computes, under `--deep`."""
+"""How fast each device computed under --deep."""
 
 from __future__ import annotations
 

@@ -1,1 +1,0 @@
-"""What the messages in a ticket mean."""
