@@ -1,4 +1,4 @@
-"""checkpoint.device-unavailable: a checkpoint was saved on a device that is absent, hidden or too full."""
+"""checkpoint.device-unavailable: tensors were saved on a device that is not here."""
 
 from __future__ import annotations
 

@@ -125,7 +125,8 @@ def report_from_a_log(
         f"{', '.join(list(absent)[:4])} cannot be found.",
         list(absent.values())[:4],
         Fix(
-            f"install the {'cuDNN' if rule.id == 'cudnn.missing' else 'CUDA'} release in that name, or "
+            f"install the {'cuDNN' if rule.id == 'cudnn.missing' else 'CUDA'} release in "
+            "that name, or "
             f"put its folder on {path}",
             risk="changes-packages",
         ),
