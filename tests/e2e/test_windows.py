@@ -1,6 +1,7 @@
 """A real Windows Python and a real Windows wheel of torch, under Wine."""
 
 import json
+import os
 import shutil
 import subprocess
 
@@ -10,6 +11,7 @@ import torch
 from accel_doctor.api import SetEnv, command_line
 from tests.e2e.rig import ROOT, execute, report_of
 from tests.machines import DATA
+from tools.build_zipapp import build
 
 pytestmark = pytest.mark.windows
 HOME = ROOT / ".venv-windows"
@@ -142,3 +144,18 @@ def test_cmd_hands_every_word_over_whole():
     line = command_line([SetEnv("X", "a b&c"), ["python.exe", "-c", show, *words]], "cmd")
     result = python("-c", "import subprocess, sys; subprocess.run(sys.argv[1], shell=True)", line)
     assert result.stdout.strip() == str([*words, "a b&c"])
+
+
+def test_the_zipapp_loads_its_own_psutil_and_clears_away_earlier_copies(tmp_path):
+    build(archive := tmp_path / "accel-doctor.pyz")
+    temporary = next(HOME.glob("wine/drive_c/users/*/Temp"))
+    (earlier := temporary / "accel-doctor-psutil-earlier").mkdir(exist_ok=True)
+    os.utime(earlier, (0, 0))
+    report = report_of(python("-IS", windows(archive), "ps", "--json"))
+    assert report.device_field("processes") == [[{"pid": 4100, "memory_mib": None}]]
+    assert not earlier.exists()
+    show = (
+        "import sys; sys.path.insert(0, sys.argv[1]); import zipapp_psutil; "
+        "zipapp_psutil.add_to_path(sys.argv[1]); import psutil; print(psutil.Process().name())"
+    )
+    assert python("-IS", "-c", show, windows(archive)).stdout.strip() == "python.exe"
