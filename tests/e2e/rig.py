@@ -55,6 +55,14 @@ def _why_no_simulation():
     )
 
 
+def require_simulator():
+    """In CI a skip would hide most of the end-to-end tests behind a pass, so there it fails."""
+    if reason := _why_no_simulation():
+        if os.environ.get("CI"):
+            pytest.fail(f"CI is set, so this test may not be skipped, but {reason}", pytrace=False)
+        pytest.skip(reason)
+
+
 def environment(**variables):
     return {**{name: os.environ[name] for name in _INHERITED if name in os.environ}, **variables}
 
@@ -65,8 +73,7 @@ def execute(argv, on=None, env=None, **options):
     argv, env = [str(word) for word in argv], environment(**(env or {}))
     if on is None:
         return subprocess.run(argv, env=env, **options)
-    if reason := _why_no_simulation():
-        pytest.skip(reason)
+    require_simulator()
     with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
         json.dump(on, file)
         file.flush()
