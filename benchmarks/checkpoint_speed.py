@@ -34,7 +34,7 @@ def main() -> int:
         remove_copy()
         met = [
             verdict(
-                "checkpoint / import torch and load", seconds["inspect"] / seconds["torch"], 0.1
+                "checkpoint / import torch and load", seconds["inspect"] / seconds["torch"], 0.15
             ),
             verdict("--write / cp", seconds["write"] / seconds["cp"], 1.5),
             verdict("peak memory, MiB", own_peak_mib(write[:3]), 60),

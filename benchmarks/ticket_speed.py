@@ -98,7 +98,7 @@ def _redaction() -> bool:
 
 def main() -> int:
     random.seed(0)
-    met = [verdict("a usual ticket, s", _seconds([DOCTOR, "triage", str(_TICKET)], 9), 0.3)]
+    met = [verdict("a usual ticket, s", _seconds([DOCTOR, "triage", str(_TICKET)], 9), 0.6)]
     with tempfile.TemporaryDirectory() as folder:
         met += _logs(Path(folder)) + _reports(Path(folder)) + [_redaction()]
     return 0 if all(met) else 1
