@@ -6,53 +6,69 @@ CUDA = .venv-cuda
 GPU_PYTHON ?= $(PYTHON)
 GPU_WHEELS = dist/gpu-wheels
 
-.PHONY: run test lint test-cuda test-paddle test-frameworks test-cluster test-windows test-gpu gpu-wheels bench docs zipapp
+.PHONY: run help test test-fast lint format test-cuda test-paddle test-frameworks test-windows \
+	test-cluster test-gpu gpu-wheels bench bench-run bench-ps zipapp docs
 
 # A diagnosis is no failure of make, so the exit status is left to direct calls.
-run: .venv-run/installed
+run: .venv-run/installed ## Diagnose this machine
 	@.venv-run/bin/accel-doctor run --fail-on never $(ARGS)
 
-test: .venv/installed
+help: ## List these targets
+	@awk -F ':.* ## ' '/^[a-z-]+:.* ## / { printf "make %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@echo "ARGS='...' goes to accel-doctor or pytest. PYTHON=... picks the interpreter of a new environment."
+
+test: .venv/installed ## Run every test that needs no special set-up
 	$(DEV)/pytest -n 2 $(ARGS)
 
-lint: .venv/installed
+test-fast: .venv/installed ## Run the unit, rule and ticket tests
+	$(DEV)/pytest -n 2 $(wildcard tests/unit tests/rules tests/tickets) $(ARGS)
+
+lint: .venv/installed ## Check style and types
 	$(DEV)/ruff check .
 	$(DEV)/ruff format --check .
 	$(DEV)/mypy --strict
 
-test-cuda: .venv/installed $(CUDA)/installed
+format: .venv/installed ## Sort the imports and format the code
+	$(DEV)/ruff check --quiet --select I --fix .
+	$(DEV)/ruff format .
+
+test-cuda: .venv/installed $(CUDA)/installed ## Test with real CUDA wheels of torch (17 GB)
 	$(DEV)/pytest -m cuda $(ARGS)
 
-test-paddle: .venv/installed .venv-paddle/installed
+test-paddle: .venv/installed .venv-paddle/installed ## Test the loader checks with real Paddle
 	$(DEV)/pytest -m paddle $(ARGS)
 
-test-frameworks: .venv/installed $(CUDA)/installed .venv-frameworks/installed
+test-frameworks: .venv/installed $(CUDA)/installed .venv-frameworks/installed ## Test with real wheels of TensorFlow, JAX and Paddle
 	$(DEV)/pytest -m frameworks $(ARGS)
 
-test-windows: .venv/installed .venv-windows/installed
+test-windows: .venv/installed .venv-windows/installed ## Test with a Windows Python under Wine
 	$(DEV)/pytest -m windows $(ARGS)
 
-test-cluster: .venv/installed
+test-cluster: .venv/installed ## Test the launcher recipes on a local Slurm
 	$(DEV)/python $(INSTALL) ClusterShell
 	NODES=3 tests/platforms/slurm.sh $(DEV)/pytest -m cluster $(ARGS)
 
 # With the wheels at hand this needs no network. torch is that of GPU_PYTHON.
-test-gpu: | $(GPU_WHEELS)
+test-gpu: | $(GPU_WHEELS) ## Test on a real NVIDIA GPU
 	tests/platforms/offline-venv.sh $(GPU_PYTHON) $(GPU_WHEELS) .venv-gpu
 	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 .venv-gpu/bin/python -m pytest -m gpu tests/e2e/test_gpu.py $(ARGS)
 
-gpu-wheels: | $(GPU_WHEELS)
+gpu-wheels: .venv-run/installed ## Fetch what test-gpu needs, for a machine with no network
+	rm -rf $(GPU_WHEELS) $(GPU_WHEELS).part
+	mkdir -p $(GPU_WHEELS).part
+	.venv-run/bin/python -m tools.requirements jsonschema pytest > $(GPU_WHEELS).part/requirements.txt
+	.venv-run/bin/python -m pip download --quiet --only-binary :all: --dest $(GPU_WHEELS).part \
+		$(WHEEL_OPTIONS) pip setuptools --requirement $(GPU_WHEELS).part/requirements.txt
+	mv $(GPU_WHEELS).part $(GPU_WHEELS)
 
 $(GPU_WHEELS):
-	$(PYTHON) -m pip download --quiet --only-binary :all: --dest $@.part $(WHEEL_OPTIONS) \
-		pip setuptools imagesize nvidia-ml-py packaging jsonschema pytest
-	mv $@.part $@
+	$(MAKE) gpu-wheels
 
 SIMULATE = unshare --net $(DEV)/python tests/sim/simulate.py
 RUN_SPEED = $(DEV)/python -m benchmarks.run_speed $(CUDA)/torch-2.14.1/bin/python
 
 # Every benchmark runs, and then a missed limit fails the target.
-bench: .venv/installed
+bench: .venv/installed ## Run the benchmarks against their limits
 	$(DEV)/python -m compileall -q accel_doctor checks
 	$(MAKE) -j1 --keep-going bench-run bench-ps bench-dataloader bench-checkpoint bench-ticket
 
@@ -66,30 +82,26 @@ bench-ps:
 bench-%:
 	$(DEV)/python -m benchmarks.$*_speed
 
-# With the dependencies that the oldest supported Python takes.
-zipapp: .venv-run/installed
-	rm -rf build
-	.venv-run/bin/python -m pip wheel --quiet --no-deps --wheel-dir build/wheel .
-	.venv-run/bin/python $(INSTALL) --no-compile --target build/zipapp --only-binary :all: \
-		--python-version 3.9 build/wheel/*.whl
-	.venv-run/bin/python tools/build_zipapp.py build/zipapp dist/accel-doctor.pyz
+zipapp: .venv-run/installed ## Build dist/accel-doctor.pyz, which needs no install
+	.venv-run/bin/python -m tools.build_zipapp dist/accel-doctor.pyz
 
-docs: .venv/installed
+docs: .venv/installed ## Rewrite docs/findings.md and docs/facts.md
 	$(DEV)/python -m tests.findings_page > docs/findings.md
+	$(DEV)/python -m tests.facts_page > docs/facts.md
 
-# Without torch, so that `run` examines the user's Python and not this one.
+# Without torch, so that `run` examines the user's Python and not this one. tomli is for tools/.
 .venv-run/installed: pyproject.toml
 	$(PYTHON) -m venv .venv-run
 	.venv-run/bin/python $(INSTALL) --upgrade pip
-	.venv-run/bin/python $(INSTALL) -e .
+	.venv-run/bin/python $(INSTALL) -e . 'tomli; python_version < "3.11"'
 	touch $@
 
+# The zipapp's wheels are fetched here, so that the tests need no network.
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(DEV)/python $(INSTALL) --upgrade pip
-	$(DEV)/python $(INSTALL) -e '.[test,lint]' \
-		'torch==2.13.0; python_version >= "3.10" and python_version < "3.15"' \
-		'torch==2.8.0; python_version < "3.10"' 'torch==2.16.0; python_version >= "3.15"'
+	$(DEV)/python $(INSTALL) -e '.[test,lint]'
+	$(DEV)/python -m tools.build_zipapp
 	touch $@
 
 .venv-peers/installed:

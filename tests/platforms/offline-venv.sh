@@ -13,4 +13,5 @@ for folder in sys.path:
         print(f"import site; site.addsitedir({folder!r})")
 END
 "$venv/bin/python" "$(ls "$wheels"/pip-*.whl | tail -n 1)/pip" install --quiet --isolated \
-  --disable-pip-version-check --no-index --find-links "$wheels" --editable . jsonschema pytest
+  --disable-pip-version-check --no-index --find-links "$wheels" --editable . \
+  --requirement "$wheels/requirements.txt"
