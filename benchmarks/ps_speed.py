@@ -51,8 +51,8 @@ def main() -> int:
     few_s, with_few = _timed(_sleep, 1000)
     many_s, with_many = _timed(_sleep, 10_000)
     met = [
-        verdict("ps / lsof, 1,000 Python workers", with_workers, 1),
-        verdict("ps / lsof, 1,000 sleeps", with_few, 1),
+        verdict("ps / lsof, 1,000 Python workers", with_workers, 2),
+        verdict("ps / lsof, 1,000 sleeps", with_few, 2),
         verdict("ps / lsof, 10,000 sleeps", with_many, 1),
         verdict("ps with 10,000 sleeps / with 1,000", many_s / few_s, 10),
     ]

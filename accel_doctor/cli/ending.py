@@ -15,7 +15,7 @@ Fate = Literal["terminated", "killed", "gone", "denied", "unkillable"]
 
 
 def end_processes(processes: Sequence[Process], grace_s: float) -> dict[int, Fate]:
-    """SIGTERM, a wait, then SIGKILL for what is left."""
+    """Send SIGTERM, wait, and send SIGKILL to the processes that are left."""
     fates: dict[int, Fate] = {}
     remaining = list(processes)
     rounds: list[tuple[int, Fate]] = [(signal.SIGTERM, "terminated"), (signal.SIGKILL, "killed")]
@@ -26,12 +26,16 @@ def end_processes(processes: Sequence[Process], grace_s: float) -> dict[int, Fat
                 fates[process.pid] = fate if sent else fates.get(process.pid, "gone")
             except PermissionError:
                 fates[process.pid] = "denied"
-        remaining = _outlive([p for p in remaining if fates[p.pid] == fate], grace_s)
+        remaining = _wait_for_exits([p for p in remaining if fates[p.pid] == fate], grace_s)
     return {**fates, **{process.pid: "unkillable" for process in remaining}}
 
 
 def send(process: Process, number: int) -> bool:
-    """Signal this very process, never a later one with its pid. False if it has gone."""
+    """Signal this very process, never a later one with its pid. False if it has gone.
+
+    psutil's send_signal() checks the pid and then calls kill(), so the pid can be reused between
+    the two. A pidfd stays bound to its process.
+    """
     try:
         # The handle is taken first and the identity checked after, which leaves no window.
         handle = os.pidfd_open(process.pid)
@@ -58,7 +62,8 @@ def _is_running(process: Process) -> bool:
     return procfs.is_running(process.pid, process.started)
 
 
-def _outlive(processes: list[Process], seconds: float) -> list[Process]:
+def _wait_for_exits(processes: list[Process], seconds: float) -> list[Process]:
+    """Returns those that still run when the time is up."""
     deadline = time.monotonic() + seconds
     while (processes := list(filter(_is_running, processes))) and time.monotonic() < deadline:
         time.sleep(0.05)

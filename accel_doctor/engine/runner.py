@@ -26,27 +26,27 @@ class Runner:
         self._children: set[subprocess.Popen[bytes]] = set()
         self._lock = threading.Lock()
         self._closed = False
-        self._ahead: dict[tuple[object, ...], subprocess.Popen[bytes]] = {}
-        self._leaving: list[subprocess.Popen[bytes]] = []
+        self._started_ahead: dict[tuple[object, ...], subprocess.Popen[bytes]] = {}
+        self._to_reap: list[subprocess.Popen[bytes]] = []
 
     def __enter__(self) -> Runner:
         return self
 
     def __exit__(self, *error: object) -> None:
         self.close()
-        for child in self._leaving:
+        for child in self._to_reap:
             _reap(child)
 
     def start_ahead(
         self, argv: Sequence[str], env: Mapping[str, str], account: Account | None = None
     ) -> None:
-        """Start the script that decides the run's length, for a later `run` of it to take over.
+        """Start the slowest script early. A later `run` with the same arguments takes it over.
 
         That `run` returns at the script's last frame, and the `with` block waits for its exit:
         the kernel frees a large process while the report is made.
         """
         with suppress(OSError):  # `run` tries again, and reports it
-            self._ahead[_identity(argv, env, account)] = self._start(argv, env, account)
+            self._started_ahead[_child_key(argv, env, account)] = self._start(argv, env, account)
 
     def run(
         self,
@@ -61,7 +61,7 @@ class Runner:
         `status` is ok, failed, crashed, timeout or not-started. `values` and `step` come from
         the child's frames, and `output` is the last `keep_bytes` of everything else.
         """
-        ahead = self._ahead.pop(_identity(argv, env, account), None)
+        ahead = self._started_ahead.pop(_child_key(argv, env, account), None)
         try:
             child = ahead or self._start(argv, env, account)
         except OSError as error:
@@ -90,26 +90,30 @@ class Runner:
     def _start(
         self, argv: Sequence[str], env: Mapping[str, str], account: Account | None
     ) -> subprocess.Popen[bytes]:
-        identity: dict[str, Any] = {}
+        credentials: dict[str, Any] = {}
         if account:
-            identity = {"user": account.uid, "group": account.gid, "extra_groups": account.groups}
+            credentials = {
+                "user": account.uid,
+                "group": account.gid,
+                "extra_groups": account.groups,
+            }
         with self._lock:
             if self._closed:
                 raise OSError("the run is over")
             child = subprocess.Popen(
                 argv,
                 env=_without_current_folder(env),
-                stdin=subprocess.PIPE,  # a script ends itself when this closes: see the prelude
+                stdin=subprocess.PIPE,  # The prelude ends a script when this pipe closes.
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 start_new_session=True,
-                **identity,
+                **credentials,
             )
             self._children.add(child)
         return child
 
     def _wait(self, child: subprocess.Popen[bytes], stream: Stream) -> int | None:
-        # A grandchild can keep the pipe open, so its end alone does not tell that the child ended.
+        # A grandchild can keep the pipe open, so the child's own exit is checked too.
         while time.monotonic() < self.limits.for_step(stream.limit, stream.limit_began):
             ended = stream.ended.wait(_POLL_S)
             if stream.finished:
@@ -129,7 +133,7 @@ class Runner:
                 else:
                     os.killpg(child.pid, signal.SIGKILL)
         if reap_later:
-            self._leaving.append(child)
+            self._to_reap.append(child)
         else:
             _reap(child)
 
@@ -143,13 +147,14 @@ def _without_current_folder(env: Mapping[str, str]) -> Mapping[str, str]:
         except OSError:
             return False
 
-    if "PYTHONPATH" not in env or os.path.isfile("torch/version.py"):  # then it is the patient
+    # A current folder that holds torch itself stays on the path, since that torch is examined.
+    if "PYTHONPATH" not in env or os.path.isfile("torch/version.py"):
         return env
     entries = env["PYTHONPATH"].split(os.pathsep)
     return {**env, "PYTHONPATH": os.pathsep.join(e for e in entries if not is_here(e))}
 
 
-def _identity(
+def _child_key(
     argv: Sequence[str], env: Mapping[str, str], account: Account | None
 ) -> tuple[object, ...]:
     return tuple(argv), frozenset(env.items()), account

@@ -48,7 +48,7 @@ def looks_like_python(path: str) -> bool:
 
 
 def find_program(name: str, folders: Iterable[str]) -> str | None:
-    """Not shutil.which, which on Windows looks in the current folder first."""
+    """Unlike shutil.which on Windows, this never looks in the current folder."""
     name += ".exe" if sys.platform == "win32" else ""
     paths = (os.path.join(folder.strip('"'), name) for folder in folders)
     return next(
@@ -75,7 +75,8 @@ def _named_interpreter(name: str) -> str:
         raise UsageError(f"--python {name!r} {problem}.")
     if not looks_like_python(path) and _is_python_script(path):
         raise UsageError(f"--python {name!r} is a script. Name the interpreter that runs it.")
-    return os.path.abspath(path)  # not realpath: a venv's python is a link out of the venv
+    # Links are not resolved, because a venv's python is a link that leads out of the venv.
+    return os.path.abspath(path)
 
 
 def _is_python_script(path: str) -> bool:
@@ -101,6 +102,11 @@ def _environment_interpreters(env: Mapping[str, str]) -> Iterator[tuple[str, str
 
 
 def _read_process(pid: int) -> tuple[dict[str, str], Account | None]:
+    """Its environment, and the account that our children must run as.
+
+    psutil is wrong for both. Its environ() turns a carriage return, a common fault in a mask, into
+    a line feed. Its uids() believes a process that has put "Uid:" and zeros into its own name.
+    """
     if sys.platform != "linux":
         raise UsageError("--pid needs Linux. Use --python with that process's interpreter.")
     try:
@@ -120,27 +126,31 @@ def _read_process(pid: int) -> tuple[dict[str, str], Account | None]:
 
 def _interpreter_of(pid: int, env: Mapping[str, str]) -> str | None:
     """The path that started this Python. /proc/PID/exe alone would lose its venv."""
-    link = f"/proc/{pid}/exe"
+    import psutil
+
     try:
-        executable, cwd = os.readlink(link), os.readlink(f"/proc/{pid}/cwd")
-        started_as = _proc_text(pid, "cmdline").partition("\0")[0]
-        mapped = re.findall(
-            r" (/.*)/lib(?:64)?/python[\d.t]+/site-packages/", _proc_text(pid, "maps")
-        )
-    except OSError:
+        process = psutil.Process(pid)
+        executable, cwd, arguments = process.exe(), process.cwd(), process.cmdline()
+        # psutil's memory_maps() would walk every page of a large job to add their sizes.
+        maps = _proc_text(pid, "maps")
+    except (psutil.Error, OSError):
         return None
     if not looks_like_python(executable):
         return None
+    started_as = arguments[0] if arguments else ""
     if os.sep not in started_as:
         started_as = shutil.which(started_as, path=env.get("PATH", os.defpath)) or ""
+    mapped = re.findall(r" (/.*)/lib(?:64)?/python[\d.t]+/site-packages/", maps)
     prefixes = [*dict.fromkeys(mapped), env.get("VIRTUAL_ENV", "")]
     candidates = [
         os.path.normpath(os.path.join(cwd, started_as)),
+        # psutil splits a command at its blanks when it has no arguments, as in "/my env/python".
+        os.path.normpath(os.path.join(cwd, " ".join(arguments))),
         *(_interpreter_in(prefix) for prefix in prefixes if prefix),
         executable,
     ]
     for path in filter(None, candidates):
-        if os.path.isfile(path) and os.path.samefile(path, link):
+        if os.path.isfile(path) and os.path.samefile(path, f"/proc/{pid}/exe"):
             return path
     raise UsageError(
         f"--pid {pid} runs {executable}, which is not here: it was deleted, or is in a "

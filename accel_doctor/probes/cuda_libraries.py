@@ -25,10 +25,10 @@ def cuda_libraries(
     frameworks: list[Framework] | None,
     toolkits: Toolkits,
 ) -> Json | Outcome:
-    users = [found for found in frameworks or () if found.backend == "cuda"]
-    if not users and sys.platform != "win32":
+    cuda_frameworks = [found for found in frameworks or () if found.backend == "cuda"]
+    if not cuda_frameworks and sys.platform != "win32":
         return Outcome.not_applicable("no framework here relies on the system's CUDA libraries")
-    searched = [*_searched(context.target.env, interpreter, users)]
+    searched = [*_searched(context.target.env, interpreter, cuda_frameworks)]
     roots = [toolkit.root for toolkit in toolkits.found]
     others = [
         os.path.join(root, *part.split("/"))
@@ -44,9 +44,12 @@ def cuda_libraries(
 
 
 def _searched(
-    env: Mapping[str, str], interpreter: Interpreter, users: list[Framework]
+    env: Mapping[str, str], interpreter: Interpreter, cuda_frameworks: list[Framework]
 ) -> Iterator[str]:
-    """Every folder that one of them may search. One too many costs a miss, and no false alarm."""
+    """Every folder that one of the frameworks may search.
+
+    An extra folder can hide a missing library, but cannot cause a false finding.
+    """
     windows = sys.platform == "win32"
     for entry in env.get("PATH" if windows else "LD_LIBRARY_PATH", "").split(os.pathsep):
         yield entry.strip('"')
@@ -54,12 +57,13 @@ def _searched(
         for name in names_in(wheels):
             yield from (f"{wheels}/{name}/{part}" for part in ("lib", "bin", "bin/x86_64"))
     yield f"{interpreter.prefix}/{'Library/bin' if windows else 'lib'}"
-    for framework in users:
+    for framework in cuda_frameworks:
         for binary in framework.binaries:
             yield from read_dynamic(binary).search_path
         if framework.name == "paddle":
             yield f"{os.path.dirname(interpreter.modules['paddle'])}/libs"
-            yield from [] if windows else ["/usr/local/cuda/lib64"]
+            if not windows:
+                yield "/usr/local/cuda/lib64"
     if not windows:
         cached = re.findall(rb"\0(/[^\0]*)/libcu(?:d|b)", read_bytes("/etc/ld.so.cache", 4_000_000))
         yield from (*map(os.fsdecode, dict.fromkeys(cached)), *SYSTEM_FOLDERS)

@@ -12,10 +12,10 @@ from accel_doctor.knowledge.torch_builds import COMPANIONS
 from accel_doctor.probes.children import script
 
 # Our context and libraries take about 1 GiB, which must not cost a running job its last memory.
-_ROOM_MIB = 2048
+_NEEDED_FREE_MIB = 2048
 
 
-def _obstacle(context: Context, imported: TorchImport | None) -> Outcome | None:
+def _reason_to_skip(context: Context, imported: TorchImport | None) -> Outcome | None:
     if context.request.depth != "deep":
         return Outcome.not_applicable("only with --deep")
     if not imported or imported.error:
@@ -27,11 +27,11 @@ def _obstacle(context: Context, imported: TorchImport | None) -> Outcome | None:
 def extensions(
     context: Context, interpreter: Interpreter, torch: TorchBuild, imported: TorchImport | None
 ) -> Json | Outcome:
-    if obstacle := _obstacle(context, imported):
-        return obstacle
+    if skipped := _reason_to_skip(context, imported):
+        return skipped
     waiting = [name for name in (*COMPANIONS, *EXTENSIONS) if name in interpreter.modules]
     runs = []
-    while waiting:  # one that crashes the child must not hide those after it
+    while waiting:  # An extension that crashes the child must not hide the later ones.
         arguments = [f"{name}:{EXTENSIONS.get(name, '')}" for name in waiting]
         runs.append(context.run_examined(script("extensions"), *arguments))
         culprit = runs[-1]["step"]
@@ -47,8 +47,8 @@ def smoke(
     platform: CudaPlatform | None,
     visibility: Visibility | None,
 ) -> Json | Outcome:
-    if obstacle := _obstacle(context, imported):
-        return obstacle
+    if skipped := _reason_to_skip(context, imported):
+        return skipped
     if torch.backend not in ("cuda", "cpu"):
         return Outcome.undetermined(f"computing is not tried with a {torch.backend} build")
     devices: dict[str, Device | None] = {"cpu": None}
@@ -57,7 +57,8 @@ def smoke(
             return Outcome.undetermined("torch cannot reach the GPUs")
         devices = {f"cuda:{logical}": gpu for logical, gpu in enumerate(visibility.visible)}
     runs = {}
-    for name, gpu in devices.items():  # a child each: a CUDA error spoils its whole process
+    # Each device gets its own child, because a CUDA error spoils the whole process.
+    for name, gpu in devices.items():
         reason = _must_leave_alone(gpu) if gpu else None
         runs[name] = {"skipped": reason} if reason else context.run_examined(script("smoke"), name)
     return {"runs": runs}
@@ -73,7 +74,7 @@ def _must_leave_alone(gpu: Device) -> str | None:
         return "the free memory of a MIG instance is unknown, and a running job may need it"
     if gpu.free_mib is None and (computing or not gpu.processes_complete):
         return "its free memory is unknown, and a running job may need it"
-    in_use = computing or (gpu.used_mib or 0) > _ROOM_MIB
-    if in_use and gpu.free_mib is not None and gpu.free_mib < _ROOM_MIB:
+    in_use = computing or (gpu.used_mib or 0) > _NEEDED_FREE_MIB
+    if in_use and gpu.free_mib is not None and gpu.free_mib < _NEEDED_FREE_MIB:
         return f"only {gpu.free_mib} MiB are free, and a running job may need them"
     return None

@@ -36,7 +36,7 @@ def link_target(path: str) -> str | None:
 
 
 def paths_under(*prefixes: str) -> list[str]:
-    """The paths that start so, in the prefixes' own folders."""
+    """The paths that start with one of the prefixes. Subfolders are not searched."""
     folders = dict.fromkeys(prefix.rpartition("/")[0] for prefix in prefixes)
     paths = (f"{folder}/{name}" for folder in folders for name in names_in(folder))
     return [path for path in paths if path.startswith(prefixes)]

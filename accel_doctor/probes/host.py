@@ -74,20 +74,21 @@ def host(context: Context) -> Json:
             (name for tool, name in _SCHEDULERS.items() if context.which(tool)), None
         ),
         "wsl": _is_wsl(context),
-        "user": user_name(account.uid if account else os.geteuid()),
+        "user": _user_name(account.uid if account else os.geteuid()),
         "is_root": os.geteuid() == 0,
         "secure_boot": read_bytes(_SECURE_BOOT, 5)[4:] == b"\1",
     }
 
 
 def _is_wsl(context: Context) -> bool:
-    """A kernel of the user's own need not have Microsoft in its release."""
+    """A custom WSL kernel may lack "microsoft" in its name, so other marks count too."""
     names = read_text("/proc/sys/kernel/osrelease") + read_text("/proc/version").partition("(")[0]
     marked = os.path.exists("/dev/dxg") or "WSL_DISTRO_NAME" in context.target.env
     return marked or "microsoft" in names.lower()
 
 
-def user_name(uid: int) -> str | None:
+def _user_name(uid: int) -> str | None:
+    """This asks the account database about a uid. psutil only names the owner of a process."""
     import pwd
 
     try:
@@ -137,8 +138,13 @@ def _describe_node(context: Context, path: str, status: os.stat_result) -> Json:
 
     account = context.target.account
     uid, gid, groups = account or (os.geteuid(), os.getegid(), os.getgroups())
-    shift = 6 if status.st_uid == uid else 3 if status.st_gid in (gid, *groups) else 0
-    allowed = uid == 0 or status.st_mode >> shift & 0o6 == 0o6
+    if status.st_uid == uid:
+        read_and_write = 0o600
+    elif status.st_gid in (gid, *groups):
+        read_and_write = 0o060
+    else:
+        read_and_write = 0o006
+    allowed = uid == 0 or status.st_mode & read_and_write == read_and_write
     group = str(status.st_gid)
     with suppress(KeyError):
         group = grp.getgrgid(status.st_gid).gr_name

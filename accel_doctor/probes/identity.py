@@ -47,7 +47,10 @@ def identity(target: Target) -> Identity:
 
 
 def _accounts(target: Target) -> list[tuple[str, str]]:
-    """Ours, the examined one and the local people. Listing a directory service can take minutes."""
+    """The name and home of our account, the examined one, and each person's in /etc/passwd.
+
+    Listing a directory service can take minutes, and psutil knows only who is logged in.
+    """
     if sys.platform == "win32":
         return []
     import pwd

@@ -10,7 +10,7 @@ from functools import cached_property
 from accel_doctor.api import Json
 from accel_doctor.facts.processes import in_pid_order
 from accel_doctor.knowledge.services import TORCH_WORKER
-from accel_doctor.probes import procfs
+from accel_doctor.probes import processes, procfs
 from accel_doctor.probes.files import link_target
 from accel_doctor.probes.loaders.workers import is_multiprocessing_child
 from accel_doctor.probes.process_records import record
@@ -27,8 +27,8 @@ def examine_unlisted(records: dict[int, Json], listed: set[int]) -> None:
     holders = [pid for pid, entry in records.items() if entry["nodes"] and pid in everyone]
     origins = _Origins(everyone)
     for pid in holders:
-        listeners = tables.of(pid)
-        records[pid]["has_driver_threads"] = procfs.has_driver_threads(pid)
+        listeners = tables.listeners_of(pid)
+        records[pid]["has_driver_threads"] = processes.has_driver_threads(pid)
         records[pid]["context"] = origins.context(pid, listeners.cuda if listeners else [])
 
     adopted = {pid for pid in holders if pid not in listed and _is_adopted(records[pid])}
@@ -37,13 +37,13 @@ def examine_unlisted(records: dict[int, Json], listed: set[int]) -> None:
     for pid, opening in _openings({pid: records[pid]["nodes"] for pid in holders}).items():
         records[pid]["opening"] = opening
     family = adopted | procfs.descendants(everyone, adopted)
-    idle = procfs.idle_among(family)
+    idle = processes.idle_among(family)
     for pid in sorted(family):
         if not (entry := records.get(pid) or record(everyone[pid])):
             continue
         is_loader_worker = entry["name"] == TORCH_WORKER
-        listeners = tables.of(pid, is_loader_worker or is_multiprocessing_child(pid))
-        listens = serves = listeners.for_peers if listeners else None
+        listeners = tables.listeners_of(pid, is_loader_worker or is_multiprocessing_child(pid))
+        listens = serves = listeners.accepts_callers if listeners else None
         if listeners and listens:
             serves = may_wait_for_callers(pid, is_loader_worker, listeners.queues)
         records[pid] = {
@@ -51,7 +51,7 @@ def examine_unlisted(records: dict[int, Json], listed: set[int]) -> None:
             "idle": pid in idle,
             "listens": listens,
             "serves": serves,
-            "has_driver_threads": procfs.has_driver_threads(pid),
+            "has_driver_threads": processes.has_driver_threads(pid),
             "has_forked": origins.has_forked(pid),
         }
 
@@ -68,7 +68,7 @@ class _Origins:
         self._our_namespace = link_target("/proc/self/ns/pid")
 
     def context(self, pid: int, sockets: list[CudaSocket]) -> Json | None:
-        """Whose CUDA context it holds. Of several, the one that speaks most against a leak."""
+        """Whose CUDA context it holds. If it has several, the one least like a leak is chosen."""
         order = ("own", "alive", "unknown", "dead")
         contexts = (self._context(self._everyone[pid], socket) for socket in sockets)
         return min(contexts, key=lambda found: order.index(found["state"]), default=None)
@@ -85,10 +85,12 @@ class _Origins:
         for pid in [socket.pid] if local else self._by_inner_pid.get(socket.pid, []):
             same_namespace = link_target(f"/proc/{pid}/ns/pid") in (namespace, None)
             owner = procfs.stat(pid)
-            # One that is younger than the holder has only reused the pid.
+            # A process that is younger than the holder has only reused the pid.
             if owner and same_namespace and owner.started <= holder.started:
                 return {**found, "pid": pid, "local": True, "state": "alive"}
-        if procfs.is_hidden(socket.pid) if local else inner_pid == holder.pid:
+        if local and procfs.is_hidden(socket.pid):
+            return {**found, "state": "unknown"}
+        if not local and inner_pid == holder.pid:  # An old kernel does not show inner pids.
             return {**found, "state": "unknown"}
         group = procfs.inner_id(holder.pid, "NSpgid", holder.group)
         left = group != socket.pid and in_pid_order(socket.pid, group, inner_pid)
@@ -103,27 +105,31 @@ class _Origins:
 
     def has_forked(self, pid: int) -> bool:
         """Whether it may have had a child that has ended, such as the middle of a double fork."""
-        reaps_unseen = signal.SIGCHLD in procfs.signals(pid, "SigIgn")
-        return self._everyone[pid].has_reaped or reaps_unseen or pid in self._parents_of_zombies
+        ignores_exits = signal.SIGCHLD in procfs.signals(pid, "SigIgn")
+        return self._everyone[pid].has_reaped or ignores_exits or pid in self._parents_of_zombies
 
     @cached_property
     def _parents_of_zombies(self) -> set[int]:
-        others = (procfs.status(pid) for pid in procfs.pids() if pid not in self._everyone)
-        return {int(other["PPid"]) for other in others if other.get("State", "").startswith("Z")}
+        others = (pid for pid in processes.pids() if pid not in self._everyone)
+        zombies = filter(processes.is_zombie, others)
+        parents = (processes.ask(pid, lambda process: process.ppid()) for pid in zombies)
+        return set(filter(None, parents))
 
 
 def _openings(nodes: Mapping[int, list[str]]) -> dict[int, int]:
     """For each holder, the first one with which it shares a single open() of its device.
 
-    Only the kernel can tell that from two processes that each opened the same node. Where kcmp is
-    absent or barred, as by Docker's default profile, no two are known to share one.
+    Only the kcmp system call tells a shared open() from two separate ones, and psutil lacks it.
+    Where it is absent or barred, as by Docker's default profile, no holders are known to share one.
     """
     import ctypes
 
     kcmp, libc = _SYS_KCMP.get(os.uname().machine, 0), ctypes.CDLL(None)
+    if not kcmp:
+        return {}
     firsts: dict[tuple[int, str], list[int]] = {}
     openings = {}
-    for pid in sorted(nodes) if kcmp else ():
+    for pid in sorted(nodes):
         try:
             held = [item for item in procfs.descriptors(pid).items() if item[1] in nodes[pid]]
         except OSError:

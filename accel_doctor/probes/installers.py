@@ -15,11 +15,11 @@ _PUBLIC_CHANNEL = r"(?:^|/)(conda-forge|pytorch)(?:/[\w-]+)?$"
 
 
 def find_installers(context: Context, prefix: str) -> Json:
-    """Each as the user would type it: by its name if it is on PATH, and else by its path."""
+    """Each installer as the user would type it: its name if it is on PATH, or else its path."""
     env = context.target.env
     on_path = env.get("PATH", "").split(os.pathsep)
 
-    def typed(program: str) -> str | None:
+    def as_typed(program: str) -> str | None:
         folder, name = os.path.split(program)
         name = re.sub(r"(?i)(\.exe|-script\.py)$", "", name)
         if name not in ("uv", *_CONDAS):
@@ -28,11 +28,11 @@ def find_installers(context: Context, prefix: str) -> Json:
 
     home = env.get("HOME") or env.get("USERPROFILE", "")
     uvs = ["uv", env.get("UV", ""), *(f"{home}/{f}/bin/uv" for f in (".local", ".cargo"))]
-    makers = re.findall(r"(?m)^# cmd: (\S+)", read_text(f"{prefix}/conda-meta/history"))[:1]
-    condas = [*makers, env.get("CONDA_EXE", ""), env.get("MAMBA_EXE", ""), *_CONDAS]
+    created_by = re.findall(r"(?m)^# cmd: (\S+)", read_text(f"{prefix}/conda-meta/history"))[:1]
+    condas = [*created_by, env.get("CONDA_EXE", ""), env.get("MAMBA_EXE", ""), *_CONDAS]
     return {
-        "uv": next(filter(None, map(typed, uvs)), None),
-        "conda": next(filter(None, map(typed, condas)), None),
+        "uv": next(filter(None, map(as_typed, uvs)), None),
+        "conda": next(filter(None, map(as_typed, condas)), None),
     }
 
 

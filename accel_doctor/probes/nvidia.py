@@ -46,7 +46,7 @@ def libcuda(context: Context) -> Json:
 
 
 def _ask_driver(context: Context, source: str, *args: str) -> Json:
-    """Where our Python finds no driver library, the examined one may, or it lies off the path."""
+    """If our Python finds no driver library, try the examined Python and then known folders."""
     capture = context.run_own(source, *args)
     if capture["status"] != "ok" or _has_loaded(capture) or not os.path.exists("/dev/nvidiactl"):
         return capture
@@ -79,7 +79,7 @@ def driver_offers(context: Context, environment: Environment) -> Json:
 
 @probe("nvidia_kernel")
 def nvidia_kernel(context: Context) -> Json:
-    # Not /proc/driver/nvidia/gpus: reading it takes the lock that a hung driver holds.
+    # /proc/driver/nvidia/gpus is avoided, because it takes the lock that a hung driver holds.
     banner = read_text("/proc/driver/nvidia/version").partition("\n")[0]
     version = read_text("/sys/module/nvidia/version")
     return {
@@ -110,7 +110,7 @@ def kernel_log(context: Context) -> Json | Outcome:
     if text is None:
         return Outcome.undetermined("the kernel log cannot be read; run as root on the host")
     lines = _worth_keeping([line for line in text.splitlines() if "NVRM:" in line])
-    # The name of a faulting process can be another user's business.
+    # The name of the faulting process is dropped, since it may be another user's.
     kept = [re.sub(r"name=[^,]*, ?", "", line)[:400] for line in lines]
     return {"lines": kept, "clock_s": round(time.monotonic())}
 
@@ -135,7 +135,7 @@ def _read_kmsg() -> str | None:
         for _ in range(200_000):
             try:
                 record = os.read(descriptor, 8192)
-            except BrokenPipeError:  # the ring buffer overtook us
+            except BrokenPipeError:  # The kernel overwrote records before we read them.
                 continue
             if not record:
                 break

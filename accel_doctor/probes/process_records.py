@@ -5,20 +5,18 @@ from __future__ import annotations
 import os
 import re
 import sys
-from functools import cache
 
 from accel_doctor.api import Context, Json, probe
 from accel_doctor.knowledge.services import known_service
-from accel_doctor.probes import procfs
+from accel_doctor.probes import processes, procfs
 from accel_doctor.probes.files import link_target
-from accel_doctor.probes.host import user_name
 
-_user_name = cache(user_name)
+_COMMAND_CHARACTERS = 2000
 
 
 @probe("viewer")
 def viewer(context: Context) -> Json:
-    # By its full path, since sudo drops the PATH that pipx put it on.
+    # The full path is needed, because sudo drops the PATH on which pipx put the command.
     script = os.path.abspath(sys.argv[0])
     doctor = [sys.executable, "-m", "accel_doctor"]
     if os.path.basename(script) == "accel-doctor":
@@ -33,12 +31,14 @@ def viewer(context: Context) -> Json:
 
 
 def record(process: procfs.Stat) -> Json | None:
-    """None if it has gone in the meantime."""
+    """None if the process has gone in the meantime."""
     pid = process.pid
-    owner = procfs.status(pid).get("Uid")
-    if not owner:
+    uid = processes.uid(pid)
+    if uid is None:
         return None
-    uid, arguments = int(owner.split()[0]), procfs.arguments(pid)
+    arguments = processes.arguments(pid)
+    # Where the link is closed to us, psutil's exe() guesses a path and calls stat() on it. That
+    # hangs if another user's job was started from a network mount that has since died.
     executable = link_target(f"/proc/{pid}/exe")
     # `python -m nvitop` and `python /usr/bin/nvitop` are named by a later word.
     words = [executable or "", *arguments[:3]]
@@ -48,42 +48,75 @@ def record(process: procfs.Stat) -> Json | None:
         "started": process.started,
         "group": process.group,
         "uid": uid,
-        "user": _user_name(uid),
+        "user": processes.user_name(pid, uid),
         "name": process.name,
-        "age_s": procfs.age_s(process),
-        "ancestors": procfs.ancestors(pid),
+        "age_s": processes.age_s(pid),
+        "ancestors": processes.ancestors(pid),
         "executable": executable,
         "job": _job(pid),
         "service": known_service(process.name, *map(os.path.basename, words)),
         "forked": process.forked,
         "parent_is_origin": parent_is_origin(process) if process.forked else None,
-        "private": {"command": " ".join(arguments)[:2000], "cwd": link_target(f"/proc/{pid}/cwd")},
+        "private": _private_details(pid, arguments),
     }
 
 
-def parent_is_origin(process: procfs.Stat) -> bool | None:
-    """Whether a forked process still has the parent that forked it.
+def windows_record(pid: int) -> Json | None:
+    """None if the process has gone or is closed to us.
 
-    Parent 1 proves nothing either way: a trainer can be pid 1, and a subreaper adopts too.
+    Windows has no uids, so our own account gets the viewer's 0 and any other gets -1.
     """
-    parent = procfs.stat(process.ppid)
-    if not process.ppid or not process.stack or (parent and parent.state == "Z"):
+    known = processes.ask(pid, lambda process: process.as_dict(["name", "ppid", "username", "exe"]))
+    if not known or not known["name"] or not known["username"]:
         return None
-    if parent and parent.stack:
+    is_ours = known["username"] == processes.ask(os.getpid(), lambda process: process.username())
+    return {
+        "pid": pid,
+        "ppid": known["ppid"] or 0,
+        "started": 0,
+        "group": 0,
+        "uid": 0 if is_ours else -1,
+        "user": known["username"].rpartition("\\")[2],
+        "name": known["name"],
+        "age_s": processes.age_s(pid),
+        "executable": known["exe"],
+        "private": _private_details(pid, processes.arguments(pid)),
+    }
+
+
+def _private_details(pid: int, arguments: list[str]) -> Json:
+    # psutil keeps undecodable bytes as surrogates, which cannot be printed.
+    command = os.fsencode(" ".join(arguments)).decode(errors="replace")
+    cwd = processes.ask(pid, lambda process: process.cwd())
+    return {"command": command[:_COMMAND_CHARACTERS], "cwd": cwd or None}
+
+
+def parent_is_origin(process: procfs.Stat) -> bool | None:
+    """Whether a forked process still has the parent that forked it. None when that is unknown.
+
+    A parent pid of 1 proves nothing either way. A trainer can be a container's first process,
+    and an orphan can be adopted by a subreaper with another pid.
+    """
+    if not process.ppid or not process.stack:
+        return None
+    parent = procfs.stat(process.ppid)
+    if not parent:
+        return False
+    if processes.is_zombie(parent.pid):
+        return None
+    if parent.stack:
         return parent.stack == process.stack
-    # We may read the child but not its parent, so the two are not the same user's program.
-    return (
-        None if parent and procfs.arguments(parent.pid) == procfs.arguments(process.pid) else False
-    )
+    # We may read the child but not its parent. Unless both run one command, they are unrelated.
+    return None if processes.have_same_command(parent.pid, process.pid) else False
 
 
 def _job(pid: int) -> str | None:
-    groups = procfs.read_or_empty(pid, "cgroup").decode(errors="replace")
-    slurm = re.search(r"slurm.*?/job_(\d+)", groups)
-    slurm = slurm or re.search(
-        r"(?:^|\0)SLURM_JOB_ID=(\d+)", procfs.read_or_empty(pid, "environ").decode("latin-1")
-    )
-    if slurm:
+    """The Slurm job or container that it runs in. psutil does not know cgroups."""
+    cgroups = procfs.read_or_empty(pid, "cgroup").decode(errors="replace")
+    if slurm := re.search(r"slurm.*?/job_(\d+)", cgroups):
         return f"Slurm job {slurm[1]}"
-    container = re.search(r"(?:docker|containerd|crio|libpod|kubepods).*?([0-9a-f]{64})", groups)
+    variables = processes.ask(pid, lambda process: process.environ()) or {}
+    if slurm := re.match(r"\d+", variables.get("SLURM_JOB_ID", "")):
+        return f"Slurm job {slurm[0]}"
+    container = re.search(r"(?:docker|containerd|crio|libpod|kubepods).*?([0-9a-f]{64})", cgroups)
     return f"container {container[1][:12]}" if container else None

@@ -54,7 +54,7 @@ def packages(context: Context, interpreter: Interpreter) -> Json:
 
 
 def _describe(name: str, version: str, folder: str) -> Json:
-    if name.startswith(("nvidia_", "cuda_")):  # there are twenty, and the name says it all
+    if name.startswith(("nvidia_", "cuda_")):  # There are twenty, and only their versions matter.
         return {"version": version}
     metadata = read_text(f"{folder}/METADATA") or read_text(f"{folder}/PKG-INFO")
     stated = re.search(r"^Version: *(\S+)", metadata, re.M)

@@ -19,22 +19,22 @@ def script(
     from accel_doctor.scripts.source import load_script
     from accel_doctor.scripts.statements import trace
 
-    ours = next((inventory for inventory in inventories if inventory.torch_type == "cuda"), None)
-    devices = [device for device in ours.devices if device.health != "denied"] if ours else []
+    cuda = next((inventory for inventory in inventories if inventory.torch_type == "cuda"), None)
+    devices = [device for device in cuda.devices if device.health != "denied"] if cuda else []
 
     def count_under(mask: str) -> int | None:
-        if not ours:
+        if not cuda:
             # A script on a login node is meant for another machine.
             on_a_login_node = host.scheduler and not environment.in_slurm_job
             return None if inventories or on_a_login_node else 0
-        if ours.mask_variable != MASK or not devices:
+        if cuda.mask_variable != MASK or not devices:
             return None
-        branch = next(iter(versions.parse(ours.driver_version)), None)
+        branch = next(iter(versions.parse(cuda.driver_version)), None)
         return sum(bool(item.gpu) for item in read_mask(mask, devices, branch))
 
     machine = Machine(
         mask=environment.get(MASK),
-        visible=ours.usable if ours else count_under(""),  # another vendor may stand in for cuda
+        visible=cuda.usable if cuda else count_under(""),  # Another vendor may stand in for CUDA.
         installed=len(devices),
         count_under=count_under,
         checks_through_nvml=environment.get("PYTORCH_NVML_BASED_CUDA_CHECK") == "1",

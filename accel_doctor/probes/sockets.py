@@ -1,4 +1,8 @@
-"""The sockets on which a process listens. A fork has all those of its parent."""
+"""The sockets on which a process listens. A fork has all those of its parent.
+
+psutil's net_connections() cannot serve here. It reads our network namespace, so a server in a
+container would seem to have no socket, and it does not say whether a Unix socket listens.
+"""
 
 from __future__ import annotations
 
@@ -28,14 +32,14 @@ class CudaSocket(NamedTuple):
 
 class Listeners(NamedTuple):
     cuda: list[CudaSocket]
-    for_peers: bool  # it has one that another program could call
-    # A worker's pipes, socket pairs and listener for batches: it serves nobody by waiting on them.
+    accepts_callers: bool  # It has a listener that another program could call.
+    # A worker's pipes, socket pairs and batch listener. Waiting on these does not make it a server.
     queues: frozenset[int] = frozenset()
 
 
 class _Network(NamedTuple):
-    listening: dict[int, bytes]  # each listener's row, by its inode
-    unnamed: set[int]  # Unix sockets with no address; an accepted connection always has one
+    listening: dict[int, bytes]  # Each listener's row, by its inode.
+    unnamed: set[int]  # Unix sockets with no address. An accepted connection always has one.
 
 
 class SocketTables:
@@ -44,8 +48,8 @@ class SocketTables:
     def __init__(self) -> None:
         self._networks: dict[str, _Network | None] = {}
 
-    def of(self, pid: int, is_worker: bool = False) -> Listeners | None:
-        """None when that cannot be read."""
+    def listeners_of(self, pid: int, is_worker: bool = False) -> Listeners | None:
+        """None when its descriptors or the tables cannot be read."""
         try:
             targets = procfs.descriptors(pid)
         except OSError:
@@ -58,21 +62,21 @@ class SocketTables:
         network = self._network(pid) if sockets else _Network({}, set())
         if network is None:
             return None
-        cuda, for_peers, for_batches = [], False, set()
+        cuda, accepts_callers, batch_listeners = [], False, set()
         for inode in sorted(network.listening.keys() & sockets.values()):
             if named := re.search(_CUDA, network.listening[inode]):
                 cuda.append(CudaSocket(inode, int(named[1]), int(named[2])))
             elif is_worker and re.search(_BATCHES, network.listening[inode]):
-                for_batches.add(inode)
+                batch_listeners.add(inode)
             else:
-                for_peers = True
+                accepts_callers = True
         if not is_worker:
-            return Listeners(cuda, for_peers)
+            return Listeners(cuda, accepts_callers)
         queues = [number for number, target in targets.items() if target.startswith("pipe:")]
         for number, inode in sockets.items():
-            if inode in for_batches or inode in network.unnamed:
+            if inode in batch_listeners or inode in network.unnamed:
                 queues.append(number)
-        return Listeners(cuda, for_peers, frozenset(queues))
+        return Listeners(cuda, accepts_callers, frozenset(queues))
 
     def _network(self, pid: int) -> _Network | None:
         namespace = link_target(f"/proc/{pid}/ns/net") or str(pid)

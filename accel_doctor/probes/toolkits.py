@@ -25,7 +25,7 @@ def toolkits(context: Context, interpreter: Interpreter | None) -> Json:
             continue
         found[real] = {"root": root, "through": through, "has_nvcc": has_nvcc}
         found[real]["on_path"] = real in on_path
-        # The first nvcc is the one that builds, so it speaks for itself.
+        # Builds use the first nvcc, so that one is run. The others are judged by their headers.
         first = sum(toolkit["has_nvcc"] for toolkit in found.values()) == 1
         version = None if has_nvcc and first else _version_in_header(root)
         if has_nvcc and not version:

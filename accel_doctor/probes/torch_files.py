@@ -16,7 +16,7 @@ from accel_doctor.probes.children import script
 from accel_doctor.probes.elf import read_dynamic
 from accel_doctor.probes.files import lines_with, names_in, read_bytes, read_text
 
-_CUDA_LIBRARY = r"lib(cu(?!da\.)|nv(?!idia)|nccl)"  # but not the driver's own
+_CUDA_LIBRARY = r"lib(cu(?!da\.)|nv(?!idia)|nccl)"  # This leaves out the driver's own libraries.
 
 
 @probe("torch_files", patience="import")
@@ -83,7 +83,7 @@ def torch_libraries(
         "offered": [
             {"variable": variable, "entry": entry, "path": path, "real": os.path.realpath(path)}
             for variable, entry, path in offered
-            if _rivals(path, home, variable)
+            if _competes_with_torch(path, home, variable)
         ],
         "cudnn_version_h": lines_with(f"{cudnn}/../include/cudnn_version.h", "#define CUDNN_M")[:2],
     }
@@ -117,9 +117,9 @@ def _offered(environment: Environment) -> Iterator[tuple[str, str, str]]:
             yield "LD_LIBRARY_PATH", entry, os.path.join(entry, name)
 
 
-def _rivals(path: str, home: dict[str, str], variable: str) -> bool:
+def _competes_with_torch(path: str, home: dict[str, str], variable: str) -> bool:
     name = os.path.basename(path)
-    if variable == "LD_PRELOAD":  # it may be named by its full version
+    if variable == "LD_PRELOAD":  # A preloaded file may be named by its full version.
         name = next((own for own in home if name.startswith(own) or own.startswith(name)), name)
     if name in home:
         return os.path.realpath(path) != os.path.realpath(f"{home[name]}/{name}")
@@ -151,7 +151,7 @@ def _lost_cudnn_parts(folder: str) -> list[str]:
     """cuDNN opens its parts on first use, so only the wheel's own record shows one missing."""
     site = os.path.normpath(f"{folder}/../../..")
     records = [name for name in names_in(site) if name.startswith("nvidia_cudnn_cu")]
-    if len(records) != 1:  # two wheels overwrite each other, and neither record holds
+    if len(records) != 1:  # Two wheels overwrite each other, so neither record is right.
         return []
     listed = re.findall(
         r"^nvidia/cudnn/lib/(lib[^,]+)", read_text(f"{site}/{records[0]}/RECORD"), re.M
@@ -162,9 +162,14 @@ def _lost_cudnn_parts(folder: str) -> list[str]:
 @probe("cudnn", patience="unlimited")
 def cudnn(context: Context, libraries: TorchLibraries) -> Json | Outcome:
     """Loads cuDNN without torch, when the files alone cannot say which version will answer."""
-    fronts = sorted((name for name in libraries.own if name.startswith("libcudnn.so.")), key=len)
-    front = next((name for name in fronts if name in libraries.needed), fronts[0] if fronts else "")
+    main_libraries = sorted(
+        (name for name in libraries.own if name.startswith("libcudnn.so.")), key=len
+    )
+    main_library = next(
+        (name for name in main_libraries if name in libraries.needed),
+        main_libraries[0] if main_libraries else "",
+    )
     contested = any("libcudnn" in library.path for library in libraries.foreign)
-    if not front or (libraries.cudnn_on_disk and not contested):
+    if not main_library or (libraries.cudnn_on_disk and not contested):
         return Outcome.not_applicable("nothing competes with torch's own cuDNN")
-    return context.run_own(script("cudnn"), f"{libraries.own[front]}/{front}")
+    return context.run_own(script("cudnn"), f"{libraries.own[main_library]}/{main_library}")

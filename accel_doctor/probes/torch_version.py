@@ -14,7 +14,7 @@ from accel_doctor.probes.files import read_text
 
 def torch_version(target: Target, runner: Runner) -> str:
     """Empty when there is no torch, or it does not say."""
-    told = runner.run(*examined_child(target, script("interpreter"), "torch"))["values"]
-    origin = told.get("python", {}).get("modules", {}).get("torch", "")
+    values = runner.run(*examined_child(target, script("interpreter"), "torch"))["values"]
+    origin = values.get("python", {}).get("modules", {}).get("torch", "")
     text = read_text(f"{os.path.dirname(origin)}/version.py") if origin else ""
     return assigned(text.splitlines(), "__version__") or ""

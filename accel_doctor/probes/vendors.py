@@ -16,7 +16,7 @@ from accel_doctor.vendors import MARKS, vendor
 
 @probe("vendors", patience="unlimited")
 def vendors(context: Context, bus: PciBus | None) -> Json:
-    @cache  # two vendors' tools share a name
+    @cache  # Two vendors' tools share a name, and it is run only once.
     def run(*argv: str) -> Json:
         return context.run_tool(argv, keep_bytes=400_000, limit="driver")
 
@@ -29,38 +29,45 @@ def vendors(context: Context, bus: PciBus | None) -> Json:
         has_nodes = marks.node_prefix and paths_under(marks.node_prefix)
         if not (tools or has_nodes or any(card.vendor in marks.pci_vendors for card in on_bus)):
             continue
-        ours, runs = vendor(name), dict[str, Json]()
+        this_vendor, runs = vendor(name), dict[str, Json]()
         for tool in tools.values():
-            runs = ours.ask(partial(lambda *argv: dict(run(*argv)), tool)) or runs
+            runs = this_vendor.ask(partial(lambda *argv: dict(run(*argv)), tool)) or runs
             if any(
-                told["status"] == "timeout" or ours.read(told["output"]) for told in runs.values()
+                result["status"] == "timeout" or this_vendor.read(result["output"])
+                for result in runs.values()
             ):
                 break
         captures[name] = {
-            **_kernel(context, ours, list(filter(ours.is_card, on_bus))),
-            **_told(ours, runs),
+            **_kernel(context, this_vendor, list(filter(this_vendor.is_card, on_bus))),
+            **_tool_results(this_vendor, runs),
         }
     return captures
 
 
-def _kernel(context: Context, ours: Vendor, cards: list[PciDevice]) -> Json:
+def _kernel(context: Context, this_vendor: Vendor, cards: list[PciDevice]) -> Json:
     def first_text(kind: str) -> str:
-        return next(filter(None, (read_text(path, 1000) for path in ours.files.get(kind, ()))), "")
+        return next(
+            filter(None, (read_text(path, 1000) for path in this_vendor.files.get(kind, ()))), ""
+        )
 
     folders = {card.address: f"{PCI}/{card.address}" for card in cards}
     sysfs = {
         address: {
             **{
-                field: read_text(f"{folder}/{name}", 200) for field, name in ours.card_files.items()
+                field: read_text(f"{folder}/{name}", 200)
+                for field, name in this_vendor.card_files.items()
             },
             "nodes": [f"/dev/dri/{name}" for name in names_in(f"{folder}/drm") if "render" in name],
         }
         for address, folder in folders.items()
     }
-    # Every GPU has a render node, so where sysfs tells which are these cards', only those count.
+    # Every GPU has a render node, so only these cards' nodes count where sysfs names them.
     own = [path for card in sysfs.values() for path in card["nodes"]]
-    pattern = "|".join([*(own or [ours.card_node]), *ours.control_nodes])
-    marks = (*(f"/sys/module/{module}" for module in ours.modules), *ours.files.get("loaded", ()))
+    pattern = "|".join([*(own or [this_vendor.card_node]), *this_vendor.control_nodes])
+    marks = (
+        *(f"/sys/module/{module}" for module in this_vendor.modules),
+        *this_vendor.files.get("loaded", ()),
+    )
     return {
         "module_loaded": any(map(os.path.exists, marks)),
         "version": first_text("version").partition("\n")[0],
@@ -70,9 +77,9 @@ def _kernel(context: Context, ours: Vendor, cards: list[PciDevice]) -> Json:
     }
 
 
-def _told(ours: Vendor, runs: Json) -> Json:
-    readings = [reading for run in runs.values() if (reading := ours.read(run["output"]))]
-    return {  # these two lists tell redaction what to look for in the text
+def _tool_results(this_vendor: Vendor, runs: Json) -> Json:
+    readings = [reading for run in runs.values() if (reading := this_vendor.read(run["output"]))]
+    return {  # The two lists tell redaction what to look for in the text.
         "runs": runs,
         "serial": [serial for reading in readings for serial in reading.serials],
         "uuid": [device.uuid for reading in readings for device in reading.devices if device.uuid],

@@ -1,6 +1,7 @@
 """Whether a process that has a listening socket is waiting for a caller.
 
 The forks of a distributed rank inherit its listeners, but no thread that attends them.
+psutil does not know what a thread is waiting for, so that is read from /proc.
 """
 
 from __future__ import annotations
@@ -25,9 +26,9 @@ _MOST_POLLED = 1024
 def may_wait_for_callers(pid: int, is_loader_worker: bool, queues: frozenset[int]) -> bool:
     """`queues` are the descriptors on which it can wait without serving anyone."""
 
-    def is_harmless(thread: str) -> bool:
-        function = procfs.waits_in(thread)
-        if re.search(_NOT_ON_A_SOCKET, function) or procfs.selects_nothing(thread):
+    def serves_nobody(thread: str) -> bool:
+        function = procfs.wait_channel(thread)
+        if re.search(_NOT_ON_A_SOCKET, function) or procfs.sleeps_in_empty_select(thread):
             return True
         on_several = bool(re.search(_ON_SEVERAL, function))
         if not on_several and not re.search(_ON_ONE_SOCKET, function):
@@ -35,7 +36,8 @@ def may_wait_for_callers(pid: int, is_loader_worker: bool, queues: frozenset[int
         awaited = _awaited(thread, on_several)
         return is_loader_worker if awaited is None else awaited <= queues
 
-    return not all(map(is_harmless, procfs.threads(pid)))
+    threads = procfs.thread_folders(pid)
+    return not threads or not all(map(serves_nobody, threads))
 
 
 def _awaited(thread: str, on_several: bool) -> set[int] | None:
@@ -53,7 +55,7 @@ def _awaited(thread: str, on_several: bool) -> set[int] | None:
         # This reads poll's own array and nothing else, and does not stop the process.
         with open(f"/proc/{thread}/mem", "rb", buffering=0) as memory:
             array = os.pread(memory.fileno(), second * _POLLFD.size, first)
-    except (OSError, ValueError, OverflowError):  # a thread that has just woken shows "running"
+    except (OSError, ValueError, OverflowError):  # A thread that has just woken shows "running".
         return None
     if len(array) != second * _POLLFD.size:
         return None

@@ -198,7 +198,7 @@ def test_a_workers_death_is_reported():
 @pytest.fixture
 def cgroup():
     """A memory cgroup below our own, and the words that start a command in a child of it."""
-    version, folders = cgroup_of("self", "memory")
+    version, folders = cgroup_of(os.getpid(), "memory")
     try:
         (parent := Path(folders[0], f"accel-doctor-test-{os.getpid()}")).mkdir()
     except (OSError, IndexError):

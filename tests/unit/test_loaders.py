@@ -1,7 +1,11 @@
+import os
+from types import SimpleNamespace
+
+import psutil
 import pytest
 
 from accel_doctor.probes import procfs
-from accel_doctor.probes.loaders.limits import room_of
+from accel_doctor.probes.loaders.limits import resource_limits
 from tests.unit.loader_cases import job, planned, running, watched
 
 MIB = 1 << 20
@@ -23,10 +27,11 @@ def test_cgroup_v2_takes_every_limit_up_the_tree_and_keeps_shm(tmp_path, monkeyp
     proc = {
         "cgroup": b"0::/pod/slurm/job\n",
         "mountinfo": f"30 20 0:26 /pod {tmp_path} rw shared:4 - cgroup2 cgroup2 rw\n".encode(),
-        "meminfo": b"MemTotal: 8192000 kB\nMemAvailable: 4096000 kB\n",
     }
+    host = SimpleNamespace(total=8000 * MIB, available=4000 * MIB)
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: host)
     monkeypatch.setattr(procfs, "read", lambda _, name: proc[name])
-    room = room_of("self")
+    room = resource_limits(os.getpid())
     bounds = [(b["source"], b["limit_mib"], b["used_mib"]) for b in room["bounds"]]
     assert bounds == [("cgroup v2", 1000, 600), ("host", 8000, 4000)]
     assert (room["oom_kills"], room["cpus"]) == (2, 1)

@@ -1,4 +1,4 @@
-"""Loads the cuDNN front named in argv, as torch would, and asks which version answers."""
+"""Loads the main cuDNN library named in argv, as torch would, and asks which version answers."""
 
 import sys
 
@@ -12,7 +12,7 @@ def main() -> None:
 
     step("loading cuDNN", "import")
     ctypes.CDLL(sys.argv[1], ctypes.RTLD_GLOBAL)
-    # Through the global scope, where LD_PRELOAD wins as it does for torch.
+    # The symbol is looked up in the global scope, where LD_PRELOAD wins as it does for torch.
     get_version = ctypes.CDLL(None).cudnnGetVersion
     get_version.restype = ctypes.c_size_t
     tell("cudnn_version", get_version())

@@ -19,7 +19,7 @@ def text(value: "Any") -> str:
 
 
 def ask(scope: str, field: str, query: "Callable[[], Any]", keep: bool = True) -> "Any":
-    """One query. Its error costs only its own field, and `asking` names it if it never returns."""
+    """Run one query. An error loses only this field, and `asking` names a query that hangs."""
     tell(scope + "/asking", field)
     try:
         value = query()
@@ -92,9 +92,6 @@ def examine(index: int) -> None:
 def main() -> None:
     global nvml
     sys.path.append(sys.argv[1])
-    # pynvml imports this without using it, and it costs a third of the child's time.
-    sys.modules["ctypes.util"] = type(sys)("ctypes.util")
-    vars(sys.modules["ctypes.util"])["find_library"] = lambda name: None
     import pynvml
 
     nvml = pynvml
@@ -105,7 +102,7 @@ def main() -> None:
         return
     ask("system", "driver_version", lambda: text(nvml.nvmlSystemGetDriverVersion()))
     count = ask("system", "count", nvml.nvmlDeviceGetCount) or 0
-    # A thread each: one GPU that hangs must not hide the others.
+    # Each GPU gets a thread, so that one that hangs does not hide the others.
     indices = [int(word) for word in sys.argv[2:]] or range(count)
     threads = [threading.Thread(target=examine, args=(index,)) for index in indices]
     for thread in threads:

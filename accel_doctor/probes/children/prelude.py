@@ -1,4 +1,4 @@
-"""Starts every child script: a clean path, framed output, and an end with the parent."""
+"""Starts every child script. It cleans sys.path, frames the output, and exits with the parent."""
 
 import _thread
 import os
@@ -37,7 +37,7 @@ def describe(error: BaseException) -> str:
 
 
 def mapped_libraries(*prefixes: str) -> "List[str]":
-    """The loaded files whose names start so: the only truth about what the loader chose."""
+    """The files that the loader really chose, among those whose names have these prefixes."""
     try:
         with open("/proc/self/maps", "rb") as maps:
             paths = {line[line.find(b"/") : -1] for line in maps if b".so" in line}
@@ -63,8 +63,8 @@ def _drop_current_folder() -> None:
 _drop_current_folder()  # before the script's own imports
 
 
-def _end_with_parent(lifeline: int) -> None:
-    os.read(lifeline, 1)
+def _end_with_parent(parent_pipe: int) -> None:
+    os.read(parent_pipe, 1)
     os._exit(1)
 
 

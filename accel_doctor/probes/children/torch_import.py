@@ -44,7 +44,7 @@ def main() -> None:
     # On Kunlunxin these calls reach another driver, whose cost we do not know.
     if getattr(getattr(torch, "version", None), "cuda", None) and "torch_xmlir" not in sys.modules:
         attempt("archs", lambda: torch._C._cuda_getArchFlags().split())
-        # Not backends.cudnn.version(), which initialises CUDA.
+        # backends.cudnn.version() is avoided, because it initialises CUDA.
         attempt("cudnn_compile_version", lambda: list(torch._C._cudnn.getCompileVersion()))
         step("loading cuDNN", "import")
         attempt("cudnn_runtime_version", lambda: list(torch._C._cudnn.getRuntimeVersion()))

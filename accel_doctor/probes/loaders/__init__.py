@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import sys
 
 from accel_doctor.api import Context, Json, Outcome, probe
 from accel_doctor.probes import procfs
-from accel_doctor.probes.loaders.limits import room_of
+from accel_doctor.probes.loaders.limits import resource_limits
 from accel_doctor.probes.loaders.records import job_record, orphan_record, reader_record
-from accel_doctor.probes.loaders.workers import Worker, find_crews
+from accel_doctor.probes.loaders.workers import Worker, find_workers
 from accel_doctor.probes.process_records import record
 
 _LINUX_ONLY = Outcome.undetermined("only Linux shows workers and their memory")
@@ -24,27 +25,29 @@ def _dataset(context: Context) -> str | None:
 
 @probe("room")
 def room(context: Context) -> Json | Outcome:
-    return room_of(context.request.pid or "self") if _has_proc() else _LINUX_ONLY
+    return resource_limits(context.request.pid or os.getpid()) if _has_proc() else _LINUX_ONLY
 
 
 @probe("loaders", patience="import")
 def loaders(context: Context) -> Json | Outcome:
     if not _has_proc():
         return _LINUX_ONLY
-    crews = find_crews(context.request.pid)
-    jobs = [job for crew in crews.attached if (job := job_record(crew))]
+    found = find_workers(context.request.pid)
+    jobs = [job for group in found.attached if (job := job_record(group))]
     orphans: list[Worker] = []
-    unsure: list[Worker] = []
-    if crews.detached:
+    suspects: list[Worker] = []
+    if found.detached:
         from accel_doctor.probes.loaders.orphans import survivors
 
-        context.progress.lines["loaders"] = ["seeing whether workers with no trainer end"]
-        orphans, unsure = survivors(crews.detached)
+        context.progress.lines["loaders"] = [
+            "waiting to see whether workers without a trainer exit"
+        ]
+        orphans, suspects = survivors(found.detached)
     return {
         "jobs": jobs,
         "orphans": [entry for worker in orphans if (entry := orphan_record(worker.stat))],
-        "unknown": crews.unknown + [worker.stat.pid for worker in unsure],
-        "suspects": [entry for worker in unsure if (entry := record(worker.stat))],
+        "unknown": found.unknown + [worker.stat.pid for worker in suspects],
+        "suspects": [entry for worker in suspects if (entry := record(worker.stat))],
         "hidden": procfs.hides_other_users(),
     }
 
@@ -83,6 +86,6 @@ def dataset_readers(context: Context) -> Json | Outcome:
             readers.append(reader_record(process, folder))
         except PermissionError:
             denied += 1
-        except OSError:  # it has ended
+        except OSError:  # It has ended.
             continue
     return {"readers": [entry for entry in readers if entry], "denied": denied}

@@ -1,5 +1,7 @@
-"""Learns how other people's processes end. A worker that dies and one whose epoch is over differ
-only in their exit status, which is gone once the parent has collected it.
+"""Learns how processes end that are not our children, which psutil's wait() cannot tell.
+
+A worker that dies and one whose epoch is over differ only in their exit status, which is gone once
+the parent has collected it.
 """
 
 from __future__ import annotations
@@ -24,7 +26,7 @@ class Exits:
 
     def follow(self, process: procfs.Stat) -> None:
         handle = None
-        with suppress(AttributeError, OSError):  # before Linux 5.3
+        with suppress(AttributeError, OSError):  # Linux has pidfds from 5.3 on.
             handle = os.pidfd_open(process.pid)
             self._poll.register(handle, select.POLLIN)
         self._followed[process.pid] = process, handle

@@ -1,4 +1,4 @@
-"""Measures every image under a folder from its header, in memory that does not grow with them."""
+"""Measures every image under a folder from its header, in a constant amount of memory."""
 
 from __future__ import annotations
 

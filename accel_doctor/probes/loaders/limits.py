@@ -1,13 +1,17 @@
-"""What bounds one process: its cgroups, the host's memory, its /dev/shm and its CPUs."""
+"""What limits one process: its cgroups, the host's memory, its /dev/shm and its CPUs.
+
+psutil does not know cgroups, so those are read from their files.
+"""
 
 from __future__ import annotations
 
+import math
 import os
 import re
 from collections.abc import Iterator
 
 from accel_doctor.api import Json
-from accel_doctor.probes import procfs
+from accel_doctor.probes import processes, procfs
 from accel_doctor.probes.files import read_text
 
 _MIB = 1 << 20
@@ -19,19 +23,20 @@ _FILES = {
 }
 
 
-def room_of(pid: int | str) -> Json:
-    version, folders = cgroup_of(pid, "memory")
-    host = procfs.sizes_mib(procfs.read_or_empty(".", "meminfo"))
-    total = host.get("MemTotal", 0)
-    bounds = [b for b in _cgroup_bounds(version, folders) if b["limit_mib"] < total or not total]
-    if "MemAvailable" in host:
-        bounds.append(_bound("host", total, total - host["MemAvailable"], 0))
+def resource_limits(pid: int) -> Json:
+    import psutil
+
+    host = psutil.virtual_memory()
+    total_mib = host.total / _MIB
+    cgroups = _cgroup_bounds(*cgroup_of(pid, "memory"))
+    bounds = [bound for bound in cgroups if bound["limit_mib"] < total_mib]
+    bounds.append(_bound("host", total_mib, (host.total - host.available) / _MIB, 0))
     kills = oom_kills(oom_counter(pid))
     return {"bounds": bounds, "shm": _shm(pid), "cpus": _cpus(pid), "oom_kills": kills}
 
 
-def cgroup_of(pid: int | str, controller: str) -> tuple[int, list[str]]:
-    """The version, and the folders from the process's own cgroup up to the topmost in sight."""
+def cgroup_of(pid: int, controller: str) -> tuple[int, list[str]]:
+    """The version, and the folders from the process's own cgroup up to the topmost visible one."""
     lines = os.fsdecode(procfs.read_or_empty(pid, "cgroup")).splitlines()
     paths = {
         name: line.split(":", 2)[2] for line in lines for name in line.split(":")[1].split(",")
@@ -42,12 +47,11 @@ def cgroup_of(pid: int | str, controller: str) -> tuple[int, list[str]]:
         (_, _, _, root, point, *_), (kind, *_, flags) = (
             part.split() for part in line.split(" - ", 1)
         )
-        fits = (
-            kind == "cgroup2"
-            if version == 2
-            else kind == "cgroup" and controller in flags.split(",")
-        )
-        if fits and f"{path}/".startswith(root.rstrip("/") + "/") and "/.." not in path:
+        if version == 2:
+            is_its_hierarchy = kind == "cgroup2"
+        else:
+            is_its_hierarchy = kind == "cgroup" and controller in flags.split(",")
+        if is_its_hierarchy and f"{path}/".startswith(root.rstrip("/") + "/") and "/.." not in path:
             names = [name for name in path[len(root) :].split("/") if name]
             return version, ["/".join([point, *names[:n]]) for n in range(len(names), -1, -1)]
     return version, []
@@ -67,16 +71,17 @@ def _cgroup_bounds(version: int, folders: list[str]) -> Iterator[Json]:
         limit, usage = (read_text(f"{folder}/{name}") for name in _FILES[version][:2])
         counters = _counters(f"{folder}/memory.stat") if limit.isdigit() else {}
         if counters and usage.isdigit():
-            # This names a limit further up than a container can see.
+            # cgroup v1 also states the limits of parents that a container cannot see.
             least = min(int(limit), counters.get("hierarchical_memory_limit", int(limit)))
-            # Not `cache`: that includes /dev/shm, which cannot be dropped.
-            names = ("total_" * (version == 1) + name for name in ("active_file", "inactive_file"))
+            # The `cache` counter is avoided, because it includes /dev/shm, which cannot be dropped.
+            prefix = "total_" if version == 1 else ""
+            names = (f"{prefix}active_file", f"{prefix}inactive_file")
             used = int(usage) - sum(counters.get(name, 0) for name in names)
             yield _bound(f"cgroup v{version}", least / _MIB, used / _MIB, os.stat(folder).st_ino)
 
 
-def oom_counter(pid: int | str) -> str:
-    """The nearest file that counts a kill of this process."""
+def oom_counter(pid: int) -> str:
+    """The nearest file that would count an OOM kill of this process."""
     version, folders = cgroup_of(pid, "memory")
     paths = (f"{folder}/{_FILES[version][2]}" for folder in folders)
     return next((path for path in paths if oom_kills(path) is not None), "/proc/vmstat")
@@ -86,25 +91,27 @@ def oom_kills(counter: str) -> int | None:
     return _counters(counter).get("oom_kill")
 
 
-def _shm(pid: int | str) -> Json | None:
+def _shm(pid: int) -> Json | None:
     """torch unlinks its batches, so only the file system's own figures show them."""
+    import psutil
+
     try:
-        same = pid == "self" or procfs.read(pid, "mountinfo") == procfs.read("self", "mountinfo")
-        space = os.statvfs("/dev/shm" if same else f"/proc/{pid}/root/dev/shm")
+        same_mounts = procfs.read(pid, "mountinfo") == procfs.read("self", "mountinfo")
+        space = psutil.disk_usage("/dev/shm" if same_mounts else f"/proc/{pid}/root/dev/shm")
     except OSError:
         return None
-    total, free = (round(n * space.f_frsize / _MIB, 1) for n in (space.f_blocks, space.f_bavail))
+    total, free = round(space.total / _MIB, 1), round(space.free / _MIB, 1)
     return {"total_mib": total, "free_mib": free} if 0 < total < _NO_SHM_LIMIT_MIB else None
 
 
-def _cpus(pid: int | str) -> int | None:
-    try:
-        counts = [len(os.sched_getaffinity(pid if isinstance(pid, int) else 0))]
-    except OSError:
+def _cpus(pid: int) -> int | None:
+    allowed = processes.ask(pid, lambda process: process.cpu_affinity())
+    if not allowed:
         return None
+    counts = [len(allowed)]
     for folder in cgroup_of(pid, "cpu")[1]:
         names = ("cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
         quota = " ".join(read_text(f"{folder}/{name}") for name in names).split()
         if len(quota) == 2 and all(map(str.isdigit, quota)):
-            counts.append(-(-int(quota[0]) // int(quota[1])))
+            counts.append(math.ceil(int(quota[0]) / int(quota[1])))
     return min(counts)

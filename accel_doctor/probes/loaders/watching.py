@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-import os
 import time
 
 from accel_doctor.api import Json, chart
 from accel_doctor.engine.context import Progress
-from accel_doctor.probes import procfs
+from accel_doctor.probes import processes, procfs
 from accel_doctor.probes.loaders.exits import Exits
 from accel_doctor.probes.loaders.limits import oom_counter, oom_kills
 from accel_doctor.probes.loaders.records import job_record
-from accel_doctor.probes.loaders.workers import find_crews
+from accel_doctor.probes.loaders.workers import find_workers
 
 _CPU_SHARE = 0.025
 _SAMPLES, _SHORTEST_STEP_S, _LONGEST_WAIT_S = 60, 0.25, 0.5
 _ENDED_KEPT = 64
+_MIB = 1 << 20
 
 
 class Watcher:
@@ -61,31 +61,37 @@ class Watcher:
 
     def _survey(self) -> None:
         """The costly part: find the workers, which change with each epoch, and walk their pages."""
-        for crew in find_crews(self._pid).attached:
-            trainer, sizes = crew.trainer.pid, {}
-            self._named |= {worker.stat.pid for worker in crew.workers if worker.named}
+        for group in find_workers(self._pid).attached:
+            trainer, sizes = group.trainer.pid, {}
+            self._named |= {worker.stat.pid for worker in group.workers if worker.named}
             if trainer not in self._counters:
                 counter = oom_counter(trainer)
                 self._counters[trainer] = counter, oom_kills(counter) or 0
-            for process in crew.trainer, *(worker.stat for worker in crew.workers):
+            for process in group.trainer, *(worker.stat for worker in group.workers):
                 if process.pid not in self._live:
                     self._exits.follow(process)
                     series: Json = {"allocated": [], "charged": []}
                     self._live[process.pid] = {"pid": process.pid, "trainer": trainer, **series}
-                if seen := procfs.memory_mib(process.pid):
-                    sizes[process.pid] = seen
-                    # Without shared memory, since the batches come and go.
-                    charged = seen.get("Pss_Anon", seen["Private_Dirty"])
+                # Only smaps has Pss_Anon, and its one walk of the pages gives the other sizes too.
+                if pages := procfs.page_sizes_mib(process.pid):
+                    sizes[process.pid] = {
+                        "pss_mib": round(pages["Pss"], 1),
+                        "uss_mib": round(pages["Private_Clean"] + pages["Private_Dirty"], 1),
+                        "shared_mib": round(pages["Shared_Dirty"], 1),
+                    }
+                    # Shared memory is left out, since the batches in it come and go.
+                    charged = pages.get("Pss_Anon", pages["Private_Dirty"])
                     self._live[process.pid]["charged"].append([self._now(), round(charged, 1)])
-            if job := job_record(crew, sizes):
+            if job := job_record(group, sizes):
                 self._jobs[trainer] = job
 
     def _sample(self) -> None:
-        page_mib, now = os.sysconf("SC_PAGE_SIZE") / 2**20, self._now()
+        now = self._now()
         for pid, track in self._live.items():
-            pages = [int(field) for field in procfs.read_or_empty(pid, "statm").split()]
-            if any(pages):  # resident less file-backed
-                track["allocated"].append([now, round((pages[1] - pages[2]) * page_mib, 1)])
+            memory = processes.ask(pid, lambda process: process.memory_info())
+            if memory and memory.rss:  # A zombie has no pages.
+                anonymous = memory.rss - memory.shared
+                track["allocated"].append([now, round(anonymous / _MIB, 1)])
         self._count_kills()
 
     def _count_kills(self) -> None:
