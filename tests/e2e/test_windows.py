@@ -155,7 +155,8 @@ def test_the_zipapp_loads_its_own_psutil_and_clears_away_earlier_copies(tmp_path
     assert report.device_field("processes") == [[{"pid": 4100, "memory_mib": None}]]
     assert not earlier.exists()
     show = (
-        "import sys; sys.path.insert(0, sys.argv[1]); import zipapp_psutil; "
-        "zipapp_psutil.add_to_path(sys.argv[1]); import psutil; print(psutil.Process().name())"
+        "import os, sys; sys.path.insert(0, sys.argv[1]); import zipapp_psutil; "
+        "zipapp_psutil.add_to_path(sys.argv[1]); import psutil; "
+        "print(os.getpid() in psutil.pids())"
     )
-    assert python("-IS", "-c", show, windows(archive)).stdout.strip() == "python.exe"
+    assert python("-IS", "-c", show, windows(archive)).stdout.strip() == "True"
