@@ -9,7 +9,7 @@ from torch import nn
 from accel_doctor.checkpoints.reader import Reading
 from accel_doctor.checkpoints.rewrite import write_copy
 from accel_doctor.checkpoints.summary import summarise
-from tests.unit.file_cases import no_gpu, saved
+from tests.support.files import no_gpu, saved
 
 
 class Net(nn.Module):

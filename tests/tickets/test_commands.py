@@ -8,7 +8,7 @@ import pytest
 from accel_doctor.report.build import SCHEMA_VERSION
 from tests.e2e.rig import OLD_DRIVER, doctor, report_of, scenario
 from tests.machines import DATA, Machine
-from tests.tickets.cases import IDLE, NO_GPU
+from tests.support.logs import IDLE, NO_GPU
 
 SAVED = (DATA / "reports/schema-1.json").read_text()
 

@@ -4,8 +4,8 @@ import pytest
 
 from accel_doctor.report import markdown, terminal
 from tests.machines import Machine
+from tests.rules.collected import CASES
 from tests.tickets.pasted import triage
-from tests.unit.rule_cases import CASES
 
 FORMS = {
     "markdown": markdown.render,

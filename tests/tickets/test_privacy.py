@@ -6,7 +6,7 @@ import pytest
 
 from accel_doctor.cli.app import invoke
 from tests.machines import DATA, SHARED, judge
-from tests.tickets.cases import TICKET_CASES
+from tests.rules.collected import TICKET_CASES
 from tests.tickets.pasted import smi, triage
 
 SECRET, USER, HOST = "aubergine7", "zofia", "kestrel12"

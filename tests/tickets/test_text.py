@@ -10,7 +10,7 @@ from accel_doctor.engine.inputs import decode
 from accel_doctor.report import markdown
 from accel_doctor.tickets.excerpt import excerpt
 from tests.machines import DATA, registry
-from tests.tickets.cases import LSOF, NO_GPU, OWN, QUEUE, RTX, old_oom
+from tests.support.logs import LSOF, NO_GPU, OWN, QUEUE, RTX, old_oom
 from tests.tickets.pasted import said, smi, triage
 from tests.unit.test_smi_samples import FIELDS, SAMPLES, expected
 

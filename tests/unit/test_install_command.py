@@ -8,8 +8,9 @@ from accel_doctor.knowledge import cuda
 from accel_doctor.knowledge.torch_builds import builds
 from accel_doctor.knowledge.versions import parse
 from tests.machines import CUDA_12_ARCHS, MODELS, PREFIX, Machine
+from tests.rules.collected import CASES
+from tests.support.setups import old_driver
 from tests.tickets.pasted import triage
-from tests.unit.rule_cases import CASES, old_driver
 
 M = Machine
 PIP = f"{PREFIX}/bin/python -m pip install"

@@ -6,7 +6,7 @@ import pytest
 
 from accel_doctor.probes import procfs
 from accel_doctor.probes.loaders.limits import resource_limits
-from tests.unit.loader_cases import job, planned, running, watched
+from tests.support.loaders import job, planned, running, watched
 
 MIB = 1 << 20
 

@@ -11,7 +11,7 @@ from accel_doctor.report.files import write_atomically
 from accel_doctor.report.terminal import Screen, render
 from tests import findings_page
 from tests.machines import Machine
-from tests.unit.rule_cases import old_driver
+from tests.support.setups import old_driver
 
 
 def test_a_narrow_terminal_wraps_prose_but_never_a_command():

@@ -16,9 +16,9 @@ from accel_doctor.report import markdown, terminal
 from accel_doctor.report.redact import redact
 from accel_doctor.vendors import NAMES, vendor
 from tests.machines import DATA, Machine, judge
+from tests.rules.collected import CASES
 from tests.sim.layouts import LAYOUTS
 from tests.tickets.pasted import smi
-from tests.unit.rule_cases import CASES
 
 MACHINES = [m for pair in CASES.values() for some in pair for m in some if isinstance(m, Machine)]
 # What probes copy from files, tools and variables, as opposed to what they work out.

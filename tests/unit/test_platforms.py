@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 from accel_doctor.api import SetEnv, command_line
 from tests.machines import Machine, child, skipped
+from tests.rules.collected import CASES
+from tests.support.frameworks import CUDA_12, CUDNN_8_DLLS, HEALTHY, TOOLKIT, Alone
 from tests.tickets.pasted import Pasted
-from tests.unit.framework_cases import CUDA_12, CUDNN_8_DLLS, HEALTHY, TOOLKIT, Alone
-from tests.unit.rule_cases import CASES
 
 LINUX_DRIVER = r"modprobe|rmmod|ubuntu-drivers|apt-get|dnf |dkms"
 PYTHON = r"C:\Users\Mei Li\环境\python.exe"

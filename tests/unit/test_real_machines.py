@@ -7,7 +7,8 @@ import pytest
 
 from accel_doctor.probes.nvidia import _worth_keeping
 from tests.machines import Machine, child
-from tests.unit.rule_cases import CASES, docker, with_card
+from tests.rules.collected import CASES
+from tests.support.setups import docker, with_card
 
 M = Machine
 FELL_OFF = "NVRM: Xid (PCI:0000:37:00): 79, pid=1, GPU has fallen off the bus."

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from accel_doctor.engine.model import UsageError
 from tests.machines import Machine
-from tests.unit.file_cases import no_gpu, with_script
+from tests.support.files import no_gpu, with_script
 
 MASK = 'os.environ["CUDA_VISIBLE_DEVICES"]'
 NET = (

@@ -1,13 +1,9 @@
 import pytest
 
 from accel_doctor.cli.examine import load_registry
-from accel_doctor.facts.host import Identity
-from accel_doctor.report.redact import redact
 from tests.machines import Machine, child, judge, registry, skipped
-from tests.unit.rule_cases import CASES, COMPAT, GRAPH, STUBS, docker
-
-FIRING = [(id_, machine) for id_, (machines, _) in CASES.items() for machine in machines]
-NEAR_MISSES = [(id_, machine) for id_, (_, machines) in CASES.items() for machine in machines]
+from tests.rules.collected import CASES
+from tests.support.setups import COMPAT, GRAPH, STUBS, docker
 
 
 def named(value):
@@ -19,33 +15,10 @@ def test_every_rule_has_a_case_and_a_near_miss():
     assert all(firing and near_misses for firing, near_misses in CASES.values())
 
 
-def test_rules_explain_only_rules_that_exist():
+def test_rules_refer_only_to_rules_and_groups_that_exist():
     rules = registry().rules
-    assert {id_ for rule in rules.values() for id_ in rule.explains} <= set(rules)
-
-
-@pytest.mark.parametrize(("id_", "machine"), FIRING, ids=named)
-def test_the_cause_comes_first_and_alone(id_, machine):
-    report = machine.diagnose()
-    if id_ == "device.none":
-        assert (report.problems, id_ in report.ids) == ([], True)
-        return
-    causes = [f["id"] for f in report["findings"] if f["severity"] != "info" and not f["caused_by"]]
-    assert causes == [id_] == report.ids[:1]
-    assert report.outcome(id_) == "failed"
-
-
-@pytest.mark.parametrize(("id_", "machine"), NEAR_MISSES, ids=named)
-def test_a_near_miss_is_quiet(id_, machine):
-    report = machine.diagnose()
-    assert (report.problems, report["status"]) == ([], "ok")
-
-
-@pytest.mark.parametrize(("id_", "machine"), FIRING + NEAR_MISSES, ids=named)
-def test_a_redacted_report_is_judged_as_the_live_one(id_, machine):
-    live = machine.diagnose()
-    shared = redact(live, Identity(users=("mei",)))
-    assert judge(shared["captures"]).ids == live.ids
+    named = {name for r in rules.values() for name in (*r.explains, *r.symptom_of, *r.listed_after)}
+    assert named <= {*rules, *(id_.partition(".")[0] for id_ in rules)}
 
 
 @pytest.mark.parametrize("capture", Machine().captures)

@@ -94,82 +94,9 @@ class Alone(Machine):
         return self.vendor("amd", "1002:744c", ["kfd", "dri/renderD128"], "")
 
 
-A = Alone
 CUDA_11, CUDA_12 = {"driver": "470.82", "cuda": 11040}, {"driver": "535.183.01", "cuda": 12020}
 HEALTHY = {
-    "tensorflow": A().tensorflow().libraries(),
-    "jax": A().jax().libraries(),
-    "paddle": A().gpu_paddle().libraries(),
-}
-
-FRAMEWORK_CASES = {
-    "tensorflow.wrong-python": (
-        [A().tensorflow(python="310").libraries()],
-        [HEALTHY["tensorflow"]],
-    ),
-    "jax.wrong-python": ([A().jax(python="312").libraries()], [HEALTHY["jax"]]),
-    "paddle.wrong-python": ([A().gpu_paddle(python="39").libraries()], [HEALTHY["paddle"]]),
-    "tensorflow.cpu-build": (
-        [A().tensorflow("cpu"), A().windows().tensorflow("cpu"), A().amd().tensorflow("cpu")],
-        [A().without_gpu().tensorflow("cpu"), A().torch().tensorflow("cpu")],
-    ),
-    "jax.cpu-build": (
-        [A().jax(None)],
-        [A().jax(None).env(JAX_PLATFORMS="cpu"), A().torch().jax(None)],
-    ),
-    "paddle.cpu-build": ([A().paddle("paddlepaddle")], [A().torch().paddle("paddlepaddle")]),
-    "tensorflow.wrong-vendor": (
-        [A().tensorflow("rocm"), A().amd().tensorflow()],
-        [A().amd().tensorflow("rocm"), A().without_gpu().tensorflow()],
-    ),
-    "jax.wrong-vendor": ([A().jax("rocm7")], [A().amd().jax("rocm7")]),
-    "tensorflow.driver-too-old": (
-        [A(**CUDA_11).tensorflow().libraries()],
-        [A(**CUDA_12).tensorflow().libraries()],
-    ),
-    "jax.driver-too-old": (
-        [A(**CUDA_12).jax("cuda13").libraries(13)],
-        [A(**CUDA_12).jax().libraries()],
-    ),
-    "paddle.driver-too-old": (
-        [A(**CUDA_11).gpu_paddle().libraries()],
-        [A(**CUDA_12).gpu_paddle().libraries()],
-    ),
-    "tensorflow.arch-unsupported": (
-        [A("K80").tensorflow().libraries()],
-        [A("5090").tensorflow().libraries()],
-    ),
-    "jax.arch-unsupported": (
-        [A("V100").jax("cuda13").libraries(13)],
-        [A("V100").jax().libraries()],
-    ),
-    "paddle.arch-unsupported": (
-        [A("5090").gpu_paddle().libraries()],
-        [A("4090").gpu_paddle().libraries()],
-    ),
-    "jax.plugin-mismatch": ([A().jax(plugin_version="0.6.2").libraries()], [HEALTHY["jax"]]),
-    "cuda.library-missing": (
-        [A().jax().folder("/opt/cudnn", CUDNN_9)],
-        [A().torch().tensorflow().folder("/opt/cudnn", CUDNN_9)],
-    ),
-    "cudnn.missing": (
-        [
-            A().tensorflow().libraries(names=[]),
-            A().jax().libraries(names=CUDNN_9[:3]),
-            A().old_tensorflow_on_windows(CUDNN_8_DLLS[:1]),
-        ],
-        [
-            A().old_tensorflow_on_windows(CUDNN_8_DLLS),
-            A().torch().windows().folder(TOOLKIT, CUDNN_8_DLLS[:1]),
-        ],
-    ),
-    "cudnn.version-mismatch": (
-        [
-            A().jax().libraries(cudnn=(9, 1)),
-            A().tensorflow().libraries(cudnn=(8, 9), names=["libcudnn.so.8"]),
-            A().gpu_paddle().libraries(cudnn=(9, 1)),
-        ],
-        [A().jax().libraries().folder("/usr/lib", CUDNN_9, (9, 1))],
-    ),
-    "torch.cpu-build": ([], [A().jax().libraries().cpu_torch()]),
+    "tensorflow": Alone().tensorflow().libraries(),
+    "jax": Alone().jax().libraries(),
+    "paddle": Alone().gpu_paddle().libraries(),
 }

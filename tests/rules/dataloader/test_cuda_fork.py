@@ -1,0 +1,10 @@
+from tests.rules.cases import Cases
+
+
+class TestCudaFork(Cases):
+    rule = "dataloader.cuda-fork"
+    logs = (
+        "Cannot re-initialize CUDA in forked subprocess.",
+        "in _worker_loop\nCUDA error: initialization error",
+    )
+    near_miss_logs = ("CUDA error: initialization error",)

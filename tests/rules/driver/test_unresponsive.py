@@ -1,0 +1,14 @@
+from tests.machines import Machine, child
+from tests.rules.cases import Cases
+from tests.support.setups import p800
+
+
+class TestUnresponsive(Cases):
+    rule = "driver.unresponsive"
+    machines = (
+        Machine().replace(nvml=child("timeout", "no answer", "NVML", system={"asking": "init"})),
+        Machine().replace(libcuda=child("crashed", "killed by SIGSEGV", "cuInit")),
+        p800().with_stack(runs={"table": child("timeout", "no answer")}),
+    )
+    near_miss_machines = (Machine().replace(libcuda=child("timeout", "no answer")),)
+    logs = ("INFO: task nvidia-smi:4242 blocked for more than 120 seconds.",)

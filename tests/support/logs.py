@@ -1,0 +1,30 @@
+"""Pieces of tickets and logs, written here."""
+
+from tests.tickets.pasted import smi
+
+RTX = "NVIDIA GeForce RTX 3090"
+IDLE = smi((RTX, 1))
+NO_GPU = ">>> torch.cuda.is_available()\nFalse\n"
+OWN = "Traceback (most recent call last):\nKeyError: 'label'\n"
+QUEUE = (
+    "SystemError: (Fatal) Blocking queue is killed because the data reader raises an exception.\n"
+)
+SITE = "/opt/env/lib/python3.10/site-packages"
+LSOF = "python  4242 ana  mem  CHR 195,0  431 /dev/nvidia0\n"
+
+
+def old_oom(asked, allocated, free, reserved):
+    return (
+        f"CUDA out of memory. Tried to allocate {asked} GiB (GPU 0; 24.00 GiB total capacity; "
+        f"{allocated} GiB already allocated; {free} GiB free; {reserved} GiB reserved in total by "
+        "PyTorch)\n"
+    )
+
+
+def new_oom(asked, free, process, allocated, cached):
+    return (
+        f"CUDA out of memory. Tried to allocate {asked} GiB. GPU 0 has a total capacity of 24.00 "
+        f"GiB of which {free} GiB is free. Including non-PyTorch memory, this process has "
+        f"{process} GiB memory in use. Of the allocated memory {allocated} GiB is allocated by "
+        f"PyTorch, and {cached} GiB is reserved by PyTorch but unallocated.\n"
+    )
