@@ -11,7 +11,7 @@ Series = Sequence[Sequence[float]]  # (second, MiB)
 
 
 class Member(NamedTuple):
-    """A trainer or a worker. Its sizes are None when it is closed to us."""
+    """A trainer or a worker. Its sizes are None when we may not read them."""
 
     process: Process
     pss_mib: float | None = None
@@ -24,7 +24,7 @@ class Member(NamedTuple):
 
 
 class MemoryBound(NamedTuple):
-    """The limit with the least room left. `used_mib` leaves out cache that can be dropped."""
+    """The limit with the least memory left. `used_mib` leaves out cache that can be dropped."""
 
     source: str  # "host", "cgroup v1" or "cgroup v2"
     limit_mib: float
@@ -41,20 +41,25 @@ class SharedMemory(NamedTuple):
     free_mib: float
 
 
-class Room(NamedTuple):
-    """What a job has, or would have if it were started from here."""
+class ResourceLimits(NamedTuple):
+    """The limits of a job, or of one that would be started from here. Also named `Room`."""
 
     memory: MemoryBound | None
     shm: SharedMemory | None
     cpus: int | None
-    oom_kills: int | None  # ever, in its cgroup
+    oom_kills: int | None  # how many there have ever been in its cgroup
+
+
+Room = ResourceLimits  # its name in release 0.1.0
 
 
 class Job(NamedTuple):
+    """A trainer with its loader workers."""
+
     trainer: Member
     workers: tuple[Member, ...]
     kind: str
-    room: Room
+    room: ResourceLimits
 
 
 class Loaders(NamedTuple):
@@ -77,11 +82,13 @@ class Track(NamedTuple):
 
 
 class Ending(NamedTuple):
+    """A trainer or a worker that ended during a watch."""
+
     pid: int
     trainer: int
     second: float
     status: int | None  # as from wait()
-    named: bool
+    named: bool  # it has the name that torch gives to a loader worker
 
 
 class Watch(NamedTuple):

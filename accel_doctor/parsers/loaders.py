@@ -1,4 +1,4 @@
-"""Jobs and their workers, a watch of them, and a dataset."""
+"""Reads the captures of loader jobs, of their limits, of a watch of them, and of a dataset."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from accel_doctor.facts.loaders import (
     Loaders,
     Member,
     MemoryBound,
-    Room,
+    ResourceLimits,
     SharedMemory,
     Track,
     Watch,
@@ -26,19 +26,19 @@ def _member(entry: Json) -> Member:
 
 def _job(entry: Json) -> Job:
     workers = tuple(map(_member, entry["workers"]))
-    return Job(_member(entry["trainer"]), workers, entry["kind"], _room(entry["room"]))
+    return Job(_member(entry["trainer"]), workers, entry["kind"], _limits(entry["room"]))
 
 
-def _room(entry: Json) -> Room:
+def _limits(entry: Json) -> ResourceLimits:
     bounds = [MemoryBound(**bound) for bound in entry["bounds"]]
     tightest = min(bounds, key=lambda bound: bound.room_mib, default=None)
     shm = entry["shm"] and SharedMemory(**entry["shm"])
-    return Room(tightest, shm, entry["cpus"], entry["oom_kills"])
+    return ResourceLimits(tightest, shm, entry["cpus"], entry["oom_kills"])
 
 
 @parser("room")
-def room(capture: Json) -> Room:
-    return _room(capture)
+def resource_limits(capture: Json) -> ResourceLimits:
+    return _limits(capture)
 
 
 @parser("loaders")

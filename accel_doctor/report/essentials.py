@@ -10,7 +10,7 @@ from accel_doctor.engine.model import Json
 from accel_doctor.engine.registry import Registry
 from accel_doctor.engine.resolver import Resolver
 from accel_doctor.facts.host import Environment, Host
-from accel_doctor.facts.loaders import Room
+from accel_doctor.facts.loaders import ResourceLimits
 from accel_doctor.facts.nvidia import Toolkits
 from accel_doctor.facts.python import Interpreter, Packages
 from accel_doctor.facts.torch import TorchBuild
@@ -66,7 +66,9 @@ def _software(resolver: Resolver) -> Json:
     if host := first(Host):
         facts["system"] = " ".join([host.system, *host.distributions[:1], host.machine])
         facts.update(kernel=host.kernel, glibc=show(host.glibc) or None, container=host.container)
-    if (room := first(Room)) and room.shm:  # its default is half of a memory size that wobbles
+    if (
+        room := first(ResourceLimits)
+    ) and room.shm:  # its default is half of a memory size that wobbles
         mib = room.shm.total_mib
         facts["/dev/shm"] = f"{mib / 1024:.0f} GiB" if mib >= 1024 else f"{mib:.0f} MiB"
     return facts

@@ -22,3 +22,9 @@ def file_size(count: int) -> str:
     if count >= 2**20:
         return size(count / 2**20)
     return f"{count / 1024:.0f} KiB" if count >= 10_000 else counted(count, "byte")
+
+
+def decoded_size(pixels: int) -> str:
+    """What an image takes as RGB, at 3 bytes a pixel."""
+    mib = pixels * 3 / 2**20
+    return size(mib) if mib >= 10 else f"{mib:.2g} MiB"

@@ -5,8 +5,8 @@ from __future__ import annotations
 from accel_doctor.api import Fix, Outcome, Rule, Verdicts, check, sign, ticket_check
 from accel_doctor.facts.loaders import Loaders
 from accel_doctor.facts.tickets import Ticket
+from accel_doctor_checks.common.dataloader_jobs import NO_JOB
 from accel_doctor_checks.dataloader._fixes import SHARE_BY_NAME
-from accel_doctor_checks.dataloader._jobs import NO_JOB
 
 RULE = Rule(
     "dataloader.fd-limit",

@@ -5,10 +5,10 @@ from __future__ import annotations
 from accel_doctor.api import Finding, Fix, Outcome, Rule, Verdicts, check, ticket_check
 from accel_doctor.facts.loaders import Job, Watch
 from accel_doctor.facts.tickets import Failure, Ticket
+from accel_doctor_checks.common.dataloader_jobs import describe, fewer_workers
 from accel_doctor_checks.common.wording import duration, size
 from accel_doctor_checks.dataloader._deaths import NO_JOB_WATCHED
 from accel_doctor_checks.dataloader._growth import Growth, growth, is_long_enough
-from accel_doctor_checks.dataloader._jobs import describe, fewer_workers
 from accel_doctor_checks.dataloader._messages import WATCH
 
 RULE = Rule(

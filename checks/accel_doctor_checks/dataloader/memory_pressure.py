@@ -4,11 +4,9 @@ from __future__ import annotations
 
 from accel_doctor.api import Fix, Outcome, Rule, Verdicts, check, sign, ticket_check
 from accel_doctor.facts.host import Environment, Host
-from accel_doctor.facts.loaders import Loaders, Room
+from accel_doctor.facts.loaders import Loaders, ResourceLimits
 from accel_doctor.facts.tickets import Ticket
-from accel_doctor_checks.common.wording import counted, size
-from accel_doctor_checks.dataloader._fixes import more_memory
-from accel_doctor_checks.dataloader._jobs import (
+from accel_doctor_checks.common.dataloader_jobs import (
     NEARLY_FULL,
     NO_JOB,
     advice,
@@ -16,8 +14,10 @@ from accel_doctor_checks.dataloader._jobs import (
     fewer_workers,
     pss,
 )
+from accel_doctor_checks.common.dataloader_plan import BARE_WORKER_MIB, HAND_OVER, Plan, fewer
+from accel_doctor_checks.common.wording import counted, size
+from accel_doctor_checks.dataloader._fixes import more_memory
 from accel_doctor_checks.dataloader._messages import FEWER, WATCH
-from accel_doctor_checks.dataloader._plan import BARE_WORKER_MIB, HAND_OVER, Plan, fewer
 
 RULE = Rule(
     "dataloader.memory-pressure",
@@ -46,8 +46,10 @@ NO_RAM = sign(
 
 
 @check(RULE, commands=("dataloader",))
-def planned_memory(plan: Plan, room: Room, host: Host, environment: Environment) -> Verdicts:
-    bound = room.memory
+def planned_memory(
+    plan: Plan, limits: ResourceLimits, host: Host, environment: Environment
+) -> Verdicts:
+    bound = limits.memory
     if not bound:
         yield Outcome.undetermined("the memory limit cannot be read")
     elif bound.room_mib < plan.memory_mib:

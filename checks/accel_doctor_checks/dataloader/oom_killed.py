@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from accel_doctor.api import Outcome, Rule, Verdicts, check, ticket_check
 from accel_doctor.facts.host import Environment, Host
-from accel_doctor.facts.loaders import Loaders, Room, Watch
+from accel_doctor.facts.loaders import Loaders, ResourceLimits, Watch
 from accel_doctor.facts.tickets import Ticket
+from accel_doctor_checks.common.dataloader_jobs import describe, fewer_workers
 from accel_doctor_checks.common.wording import counted
 from accel_doctor_checks.dataloader._deaths import KILL, describe_death, signal_of
 from accel_doctor_checks.dataloader._fixes import more_memory
-from accel_doctor_checks.dataloader._jobs import describe, fewer_workers
 from accel_doctor_checks.dataloader._messages import FEWER, KILLED, WATCH
 
 RULE = Rule(
@@ -52,8 +52,8 @@ def oom_killed(watch: Watch, host: Host, environment: Environment) -> Verdicts:
 
 
 @check(RULE, ("dataloader",))
-def old_kills(loaders: Loaders, room: Room, watch: Watch | None) -> Verdicts:
-    counts = [seen.oom_kills for seen in [job.room for job in loaders.jobs] or [room]]
+def old_kills(loaders: Loaders, limits: ResourceLimits, watch: Watch | None) -> Verdicts:
+    counts = [seen.oom_kills for seen in [job.room for job in loaders.jobs] or [limits]]
     if None in counts:
         yield Outcome.undetermined("this kernel counts no OOM kills")
     elif (most := max(count or 0 for count in counts)) and not (watch and watch.oom_kills):

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from accel_doctor.api import Fix, Rule, Verdicts, check, sign, ticket_check
-from accel_doctor.facts.loaders import Image, Images, Room
+from accel_doctor.facts.loaders import Image, Images, ResourceLimits
 from accel_doctor.facts.tickets import Failure, Ticket
-from accel_doctor_checks.common.wording import counted, size
-from accel_doctor_checks.dataloader._images import FLOAT_BYTES, RGB_BYTES, decoded, gaps
+from accel_doctor_checks.common.wording import counted, decoded_size, size
+from accel_doctor_checks.dataloader._images import scan_gaps
 
 RULE = Rule(
     "dataloader.oversized-images",
@@ -19,6 +19,7 @@ RULE = Rule(
     explains=("dataloader.reader-failed",),
     listed_after=("dataloader.shm-too-small",),
 )
+_RGB_BYTES, _FLOAT_BYTES = 3, 12
 _HUGE, _LARGE, _TIMES_THE_MEDIAN = 20_000_000, 8_000_000, 25
 HUGE_IMAGE = sign(
     "could be decompression bomb",
@@ -29,18 +30,18 @@ HUGE_IMAGE = sign(
 
 
 @check(RULE, ("dataloader",))
-def on_this_machine(images: Images, room: Room | None) -> Verdicts:
-    yield from gaps(images)
+def on_this_machine(images: Images, limits: ResourceLimits | None) -> Verdicts:
+    yield from scan_gaps(images)
     median = images.pixels_at(0.5)
     least = min(_HUGE, max(_LARGE, _TIMES_THE_MEDIAN * median))
     if not (huge := [image for image in images.largest if image.pixels >= least]):
         return
     count = max(sum(n for pixels, n in images.spread if pixels >= least), len(huge))
-    need = huge[0].pixels * (RGB_BYTES + FLOAT_BYTES) / 2**20
-    free = f" {size(room.memory.room_mib)} are free." if room and room.memory else ""
+    need = huge[0].pixels * (_RGB_BYTES + _FLOAT_BYTES) / 2**20
+    free = f" {size(limits.memory.room_mib)} are free." if limits and limits.memory else ""
     yield RULE.warning(
         f"{counted(count, 'image is', 'images are')} oversized: the largest decodes to "
-        f"{decoded(huge[0].pixels)}, and the median to {decoded(median)}.",
+        f"{decoded_size(huge[0].pixels)}, and the median to {decoded_size(median)}.",
         [
             *map(_line, huge),
             f"A worker needs {size(need)} to decode the largest and make it a float32 "
@@ -69,4 +70,4 @@ def in_a_log(ticket: Ticket, failure: Failure) -> Verdicts:
 
 
 def _line(image: Image) -> str:
-    return f"{image.path}: {image.width} x {image.height}, {decoded(image.pixels)} as RGB"
+    return f"{image.path}: {image.width} x {image.height}, {decoded_size(image.pixels)} as RGB"

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from accel_doctor.api import Fix, Outcome, Rule, Verdicts, check, sign, ticket_check
 from accel_doctor.facts.host import Host
-from accel_doctor.facts.loaders import Loaders, Room, Watch
+from accel_doctor.facts.loaders import Loaders, ResourceLimits, Watch
 from accel_doctor.facts.python import Interpreter
 from accel_doctor.facts.tickets import Ticket
+from accel_doctor_checks.common.dataloader_jobs import fewer_workers
+from accel_doctor_checks.common.dataloader_plan import HAND_OVER, Plan, fewer
 from accel_doctor_checks.common.wording import size
 from accel_doctor_checks.dataloader._deaths import describe_death, signal_of, unexpected_deaths
 from accel_doctor_checks.dataloader._fixes import more_shm
-from accel_doctor_checks.dataloader._jobs import fewer_workers
 from accel_doctor_checks.dataloader._messages import KILLED, death
-from accel_doctor_checks.dataloader._plan import HAND_OVER, Plan, fewer
 
 RULE = Rule(
     "dataloader.shm-too-small",
@@ -60,8 +60,8 @@ def bus_errors(watch: Watch, host: Host) -> Verdicts:
 
 
 @check(RULE, commands=("dataloader",))
-def planned_shm(plan: Plan, room: Room, host: Host) -> Verdicts:
-    shm = room.shm
+def planned_shm(plan: Plan, limits: ResourceLimits, host: Host) -> Verdicts:
+    shm = limits.shm
     if not shm:
         yield Outcome.undetermined("the size of /dev/shm cannot be read")
     elif shm.free_mib < plan.peak_shm_mib:
@@ -82,15 +82,15 @@ def planned_shm(plan: Plan, room: Room, host: Host) -> Verdicts:
 
 
 @check(RULE)
-def small_shm(room: Room, host: Host, interpreter: Interpreter | None) -> Verdicts:
+def small_shm(limits: ResourceLimits, host: Host, interpreter: Interpreter | None) -> Verdicts:
     modules = interpreter.modules if interpreter else ()
-    yield from _default_shm(room, host, "torch" in modules or "paddle" in modules)
+    yield from _default_shm(limits, host, "torch" in modules or "paddle" in modules)
 
 
 @check(RULE, commands=("dataloader",))
-def small_shm_with_no_plan(room: Room, host: Host, plan: Plan | None) -> Verdicts:
+def small_shm_with_no_plan(limits: ResourceLimits, host: Host, plan: Plan | None) -> Verdicts:
     if not plan:
-        yield from _default_shm(room, host, trains=True)
+        yield from _default_shm(limits, host, trains=True)
 
 
 @check(RULE, ("run", "dataloader"))
@@ -126,13 +126,13 @@ def in_a_log(ticket: Ticket, host: Host) -> Verdicts:
         yield RULE.reported(summary, [quote, small], *fixes, Fix("use fewer workers"))
 
 
-def _default_shm(room: Room, host: Host, trains: bool) -> Verdicts:
-    if not room.shm:
+def _default_shm(limits: ResourceLimits, host: Host, trains: bool) -> Verdicts:
+    if not limits.shm:
         yield Outcome.undetermined("the size of /dev/shm cannot be read")
-    elif room.shm.total_mib <= _DOCKER_DEFAULT_MIB:
+    elif limits.shm.total_mib <= _DOCKER_DEFAULT_MIB:
         yield RULE.found(
             "warning" if trains else "info",
-            f"/dev/shm has only {size(room.shm.total_mib)}, too little for most DataLoader "
+            f"/dev/shm has only {size(limits.shm.total_mib)}, too little for most DataLoader "
             "workers.",
             ["Two workers with batches of 32 images of 224 x 224 already need 92 MiB."],
             *more_shm(host, _USUAL_SHM_MIB),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from accel_doctor.api import Fix, Rule, Verdicts, check
 from accel_doctor.facts.loaders import Images
 from accel_doctor_checks.common.wording import counted
-from accel_doctor_checks.dataloader._images import gaps
+from accel_doctor_checks.dataloader._images import scan_gaps
 
 RULE = Rule(
     "dataloader.unreadable-images",
@@ -19,7 +19,7 @@ RULE = Rule(
 
 @check(RULE, ("dataloader",))
 def on_this_machine(images: Images) -> Verdicts:
-    yield from gaps(images)
+    yield from scan_gaps(images)
     if images.unreadable:
         yield RULE.warning(
             f"{counted(images.unreadable, 'image file')} cannot be read.",

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from accel_doctor.api import Fix, SetEnv
 from accel_doctor.facts.host import Environment
+from accel_doctor_checks.common.memory_ledger import Account, Ledger
 from accel_doctor_checks.common.wording import size
-from accel_doctor_checks.memory._ledger import Account, Ledger
 
 GROWTH_SETTINGS = {
     "tensorflow": SetEnv("TF_FORCE_GPU_ALLOW_GROWTH", "true"),

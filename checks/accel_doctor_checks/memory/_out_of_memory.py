@@ -20,10 +20,10 @@ from accel_doctor.api import (
 )
 from accel_doctor.facts.host import Environment, Host
 from accel_doctor.facts.tickets import Failure, Ticket
+from accel_doctor_checks.common.memory_ledger import Account, Ledger
 from accel_doctor_checks.common.wording import size
 from accel_doctor_checks.memory._allocation import Allocation
 from accel_doctor_checks.memory._fixes import free_card, grow_on_demand
-from accel_doctor_checks.memory._ledger import Account, Ledger
 from accel_doctor_checks.memory.fragmented import RULE as FRAGMENTED
 from accel_doctor_checks.memory.held_by_others import RULE as HELD_BY_OTHERS
 from accel_doctor_checks.memory.preallocated import RULE as PREALLOCATED

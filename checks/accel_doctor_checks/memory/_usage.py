@@ -8,8 +8,8 @@ from accel_doctor.api import Outcome
 from accel_doctor.facts.devices import Device
 from accel_doctor.facts.host import Environment
 from accel_doctor.facts.processes import Process
+from accel_doctor_checks.common.memory_ledger import Account, Ledger
 from accel_doctor_checks.common.wording import duration
-from accel_doctor_checks.memory._ledger import Account, Ledger
 
 _NEARLY_FULL = 0.9
 SHOWN = 8

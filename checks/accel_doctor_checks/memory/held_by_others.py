@@ -5,10 +5,10 @@ from __future__ import annotations
 from accel_doctor.api import Outcome, Rule, Verdicts, check
 from accel_doctor.facts.host import Environment, Host
 from accel_doctor.facts.processes import Process, Viewer
+from accel_doctor_checks.common.memory_ledger import Account, Entry, Ledger
+from accel_doctor_checks.common.unlisted_holders import UnlistedHolders
 from accel_doctor_checks.common.wording import size
 from accel_doctor_checks.memory._fixes import free_card
-from accel_doctor_checks.memory._leaks import Standings
-from accel_doctor_checks.memory._ledger import Account, Entry, Ledger
 from accel_doctor_checks.memory._usage import SHOWN, about_to_be_used, holder_line, nearly_full
 
 RULE = Rule(
@@ -25,7 +25,7 @@ RULE = Rule(
 
 @check(RULE, ("run", "ps"))
 def on_this_machine(
-    ledger: Ledger, standings: Standings, viewer: Viewer, environment: Environment, host: Host
+    ledger: Ledger, unlisted: UnlistedHolders, viewer: Viewer, environment: Environment, host: Host
 ) -> Verdicts:
     wanted = [account for account in ledger.accounts if about_to_be_used(account, environment)]
     if not wanted:
@@ -35,11 +35,11 @@ def on_this_machine(
         if device.free_mib is None:
             yield Outcome.undetermined(f"the memory of {device.label} cannot be read")
         # Memory that is leaked, or that a host cannot explain, has a finding of its own.
-        elsewhere = host.own_pids and account.has_gap and account not in standings.leaking
-        unlisted = (account.unaccounted_mib or 0) if elsewhere else 0
+        elsewhere = host.own_pids and account.has_gap and account not in unlisted.leaking
+        unlisted_mib = (account.unaccounted_mib or 0) if elsewhere else 0
         if not nearly_full(device):
             continue
-        if 2 * (account.attributed_mib + unlisted) < (device.used_mib or 0):
+        if 2 * (account.attributed_mib + unlisted_mib) < (device.used_mib or 0):
             if account.unknown:  # as under WDDM, where the holder may well be the user's own job
                 yield RULE.info(
                     f"{device.label} has only {size(device.free_mib or 0)} free.",
@@ -50,9 +50,9 @@ def on_this_machine(
         entries = sorted(
             (e for e in account.entries if e.alive), key=lambda e: -(e.listed.memory_mib or 0)
         )
-        largest = entries[0].process if entries and account.attributed_mib >= unlisted else None
+        largest = entries[0].process if entries and account.attributed_mib >= unlisted_mib else None
         # With the largest holder out of sight, a job in here that has the card open may be it.
-        owners = [largest] if largest else _unlisted_jobs(account, ledger, standings)
+        owners = [largest] if largest else _unlisted_jobs(account, ledger, unlisted)
         own = any(
             p.uid == viewer.uid or viewer.examined_pid in (p.pid, *p.ancestors) for p in owners
         )
@@ -63,14 +63,14 @@ def on_this_machine(
             f"free: {'your own job' if own and largest else holder} holds it.",
             [
                 *map(_holding, entries[:SHOWN]),
-                f"{size(unlisted)} belong to no listed process." if unlisted else "",
+                f"{size(unlisted_mib)} belong to no listed process." if unlisted_mib else "",
             ],
             *free_card(account, ledger, environment),
         )
 
 
-def _unlisted_jobs(account: Account, ledger: Ledger, standings: Standings) -> list[Process]:
-    holders = (ledger.holders.processes[pid] for pid in standings.of)
+def _unlisted_jobs(account: Account, ledger: Ledger, unlisted: UnlistedHolders) -> list[Process]:
+    holders = (ledger.holders.processes[pid] for pid in unlisted.statuses)
     return [p for p in holders if account.is_held_by(p) and not p.service]
 
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 from accel_doctor.api import Outcome, Rule, Verdicts, check
 from accel_doctor.facts.host import Environment
 from accel_doctor.facts.processes import Viewer
+from accel_doctor_checks.common.memory_ledger import Ledger
 from accel_doctor_checks.common.reclaim_fixes import reclaim_fix
-from accel_doctor_checks.common.wording import counted
-from accel_doctor_checks.memory._leaks import Standings, proven_leaks
-from accel_doctor_checks.memory._ledger import Ledger
+from accel_doctor_checks.common.unlisted_holders import UnlistedHolders
+from accel_doctor_checks.common.wording import counted, size
+from accel_doctor_checks.memory._leftovers import proven_leaks
 from accel_doctor_checks.memory._usage import (
     SHOWN,
     about_to_be_used,
@@ -32,24 +33,38 @@ RULE = Rule(
 
 @check(RULE, ("run", "ps"))
 def on_this_machine(
-    ledger: Ledger, standings: Standings, viewer: Viewer, environment: Environment
+    ledger: Ledger, unlisted: UnlistedHolders, viewer: Viewer, environment: Environment
 ) -> Verdicts:
-    proven = proven_leaks(ledger, standings)
+    proven = proven_leaks(ledger, unlisted)
     if not proven.processes:
         yield from unsure(ledger)
-        if standings.suspects or any(account.has_gap for account in ledger.accounts):
+        if unlisted.suspects or any(account.has_gap for account in ledger.accounts):
             yield Outcome.undetermined(
                 "memory is unaccounted for, but no holder is proven to be a leak"
             )
         return
-    cards = ", ".join(account.device.label for account in standings.leaking)
+    cards = ", ".join(account.device.label for account in unlisted.leaking)
     blocks = any(
-        nearly_full(a.device) and about_to_be_used(a, environment) for a in standings.leaking
+        nearly_full(a.device) and about_to_be_used(a, environment) for a in unlisted.leaking
     )
     yield RULE.found(
         "error" if blocks else "warning",
-        f"{standings.amount} on {cards} is held by {counted(len(proven.processes), 'leftover')} "
+        f"{_amount(unlisted)} on {cards} is held by {counted(len(proven.processes), 'leftover')} "
         "of a job that has ended.",
         [proven.why, *map(holder_line, proven.processes[:SHOWN])],
         reclaim_fix(proven.processes, viewer),
     ).about(process.pid for process in proven.processes)
+
+
+def _amount(unlisted: UnlistedHolders) -> str:
+    """Exact where the driver lists the dead job. Elsewhere a neighbour may own some of it."""
+    total, exact = 0, True
+    for account in unlisted.leaking:
+        leaks = [leak for leak in unlisted.leaks if account in leak.accounts]
+        parts = [leak.listed_mib.get(account, 0) for leak in leaks]
+        if all(parts):
+            total += sum(parts)
+        else:
+            total += (account.unaccounted_mib or 0) if account.has_gap else account.foreign_mib
+            exact = False
+    return size(total) if exact else f"Up to {size(total)}"

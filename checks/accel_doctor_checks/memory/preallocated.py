@@ -5,9 +5,9 @@ from __future__ import annotations
 from accel_doctor.api import Outcome, Rule, Verdicts, check
 from accel_doctor.facts.setup import Setup
 from accel_doctor.knowledge.frameworks import TITLES
+from accel_doctor_checks.common.memory_ledger import Ledger
 from accel_doctor_checks.common.wording import size
 from accel_doctor_checks.memory._fixes import GROWTH_SETTINGS, SHARES_TAKEN, grow_on_demand
-from accel_doctor_checks.memory._ledger import Ledger
 from accel_doctor_checks.memory._usage import holder_line
 
 RULE = Rule(

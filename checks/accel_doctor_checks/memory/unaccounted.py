@@ -8,11 +8,11 @@ from accel_doctor.api import Fix, Rule, Verdicts, check
 from accel_doctor.facts.host import Host
 from accel_doctor.facts.processes import Process, Suspect, Viewer
 from accel_doctor_checks.common.device_fixes import read_the_log
+from accel_doctor_checks.common.leak_evidence import has_own_context
+from accel_doctor_checks.common.memory_ledger import Ledger, blind_spot
 from accel_doctor_checks.common.reclaim_fixes import suspect_fix
+from accel_doctor_checks.common.unlisted_holders import UnlistedHolders
 from accel_doctor_checks.common.wording import size
-from accel_doctor_checks.memory._leaks import Standings, blind_spot
-from accel_doctor_checks.memory._ledger import Ledger
-from accel_doctor_checks.memory._proof import has_own_context
 from accel_doctor_checks.memory._usage import SHOWN, holder_line, unsure
 
 RULE = Rule(
@@ -31,10 +31,12 @@ RULE = Rule(
 
 
 @check(RULE, ("run", "ps"))
-def on_this_machine(ledger: Ledger, standings: Standings, viewer: Viewer, host: Host) -> Verdicts:
+def on_this_machine(
+    ledger: Ledger, unlisted: UnlistedHolders, viewer: Viewer, host: Host
+) -> Verdicts:
     yield from unsure(ledger)
-    for account in (a for a in ledger.accounts if a.has_gap and a not in standings.leaking):
-        suspects = [s for s in standings.suspects if account.is_held_by(s.process)]
+    for account in (a for a in ledger.accounts if a.has_gap and a not in unlisted.leaking):
+        suspects = [s for s in unlisted.suspects if account.is_held_by(s.process)]
         # NVML lists neither a job's managed memory nor all of a desktop's.
         in_use = any(entry.alive for entry in account.entries) and not account.dead_pids
         # A live job that the driver leaves out is normal, and inside a container so is a neighbour.

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from accel_doctor.api import Request, Section, chart, view
-from accel_doctor.facts.loaders import Loaders, Member, Room, Watch
+from accel_doctor.facts.loaders import Loaders, Member, ResourceLimits, Watch
+from accel_doctor_checks.common.dataloader_jobs import advice, describe, pss
+from accel_doctor_checks.common.dataloader_plan import Plan
 from accel_doctor_checks.common.wording import counted, size
-from accel_doctor_checks.dataloader._jobs import advice, describe, pss
-from accel_doctor_checks.dataloader._plan import Plan
 
 
 @view(commands=("dataloader",))
@@ -35,9 +35,9 @@ def arithmetic(plan: Plan) -> Iterator[Section]:
 
 
 @view(commands=("dataloader",))
-def table(loaders: Loaders, room: Room, request: Request) -> Iterator[Section]:
+def table(loaders: Loaders, limits: ResourceLimits, request: Request) -> Iterator[Section]:
     if not loaders.jobs and not request.path:
-        yield Section(["No job with loader workers is running.", _room_line(room)])
+        yield Section(["No job with loader workers is running.", _limits_line(limits)])
     for job in loaders.jobs:
         trainer, advised = job.trainer.process, advice(job, loaders.jobs)
         # Paddle names no worker, so a pool's process looks the same.
@@ -47,7 +47,7 @@ def table(loaders: Loaders, room: Room, request: Request) -> Iterator[Section]:
             f"{trainer.describe()}: {(trainer.command or '')[:80]}".rstrip(": "),
             f"{crew}{f' ({job.kind})' if job.kind else ''}, {size(pss(job))} with the trainer "
             "(PSS).",
-            _room_line(job.room),
+            _limits_line(job.room),
             f"Recommended: at most {counted(advised.workers, 'worker')}. {advised.arithmetic}"
             if advised
             else "",
@@ -64,8 +64,8 @@ def _row(role: str, member: Member) -> list[str]:
     return [role, str(member.process.pid), *sizes, files]
 
 
-def _room_line(room: Room) -> str:
-    parts = [f"Memory in use: {describe(room.memory)}."] if room.memory else []
-    if room.shm:
-        parts.append(f"/dev/shm: {size(room.shm.free_mib)} of {size(room.shm.total_mib)} free.")
+def _limits_line(limits: ResourceLimits) -> str:
+    parts = [f"Memory in use: {describe(limits.memory)}."] if limits.memory else []
+    if limits.shm:
+        parts.append(f"/dev/shm: {size(limits.shm.free_mib)} of {size(limits.shm.total_mib)} free.")
     return " ".join(parts)

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 
 from accel_doctor.api import Section, view
 from accel_doctor.facts.loaders import DatasetReaders, Images
-from accel_doctor_checks.common.wording import counted
-from accel_doctor_checks.dataloader._images import decoded
+from accel_doctor_checks.common.wording import counted, decoded_size
 
 
 @view(commands=("dataloader",))
@@ -15,10 +14,10 @@ def sizes(images: Images) -> Iterator[Section]:
     lines = [f"{counted(images.measured, 'image')} under {images.folder}."]
     if images.measured:
         shares = {"smallest": 0, "median": 0.5, "90%": 0.9, "99%": 0.99}
-        spread = [f"{name} {decoded(images.pixels_at(share))}" for name, share in shares.items()]
+        spread = [f"{name} {decoded_size(images.pixels_at(at))}" for name, at in shares.items()]
         lines.append(f"Decoded as RGB: {', '.join(spread)}.")
     lines += [f"Cannot be read: {folder}" for folder in images.closed_folders]
-    rows = [[decoded(i.pixels), f"{i.width} x {i.height}", i.path] for i in images.largest[:5]]
+    rows = [[decoded_size(i.pixels), f"{i.width} x {i.height}", i.path] for i in images.largest[:5]]
     yield Section(lines, ["Largest", "Size", "File"], rows)
 
 

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from accel_doctor.api import Section, view
 from accel_doctor.facts.host import Host
 from accel_doctor.facts.processes import Process
+from accel_doctor_checks.common.memory_ledger import Account, Entry, Ledger, blind_spot
+from accel_doctor_checks.common.unlisted_holders import UnlistedHolders
 from accel_doctor_checks.common.wording import counted, duration, size
-from accel_doctor_checks.memory._leaks import Standings, blind_spot
-from accel_doctor_checks.memory._ledger import Account, Entry, Ledger
 
 _COLUMNS = (
     "Device",
@@ -56,11 +56,11 @@ def memory(ledger: Ledger) -> Iterator[Section]:
 
 
 @view(commands=("ps",))
-def holders(ledger: Ledger, standings: Standings, host: Host) -> Iterator[Section]:
+def holders(ledger: Ledger, unlisted: UnlistedHolders, host: Host) -> Iterator[Section]:
     everyone = ledger.holders.processes
     workers: dict[int, list[int]] = {}
-    for pid in standings.of:
-        if (head := _head(everyone[pid], ledger, standings)) != pid:
+    for pid in unlisted.statuses:
+        if (head := _head(everyone[pid], ledger, unlisted)) != pid:
             workers.setdefault(head, []).append(pid)
     folded = {pid for pids in workers.values() for pid in pids}
 
@@ -92,25 +92,28 @@ def holders(ledger: Ledger, standings: Standings, host: Host) -> Iterator[Sectio
             rows.append(
                 row(_device(account), entry.process, memory, verdict) if entry.process else absent
             )
-    for pid, standing in standings.of.items():
+    for pid, status in unlisted.statuses.items():
         if pid not in folded:
-            held = standings.leaking if standing.leaked else ledger.accounts
+            held = unlisted.leaking if status.leaked else ledger.accounts
             cards = [account for account in held if account.is_held_by(everyone[pid])]
             where = (
                 "all" if len(cards) == len(ledger.accounts) > 2 else ", ".join(map(_device, cards))
             )
-            rows.append(row(where or "-", everyone[pid], "-", standing.words))
+            rows.append(row(where or "-", everyone[pid], "-", status.description))
     note = blind_spot(ledger) or ("" if rows else "No process holds a device.")
     yield Section([note] if note else [], _COLUMNS, rows)
 
 
-def _head(process: Process, ledger: Ledger, standings: Standings) -> int:
+def _head(process: Process, ledger: Ledger, unlisted: UnlistedHolders) -> int:
     """The row under which a worker is folded: its listed job, or its topmost holding ancestor."""
     head = process.pid
     for pid in process.ancestors:
         if pid in ledger.listed:
             return pid
-        if pid not in standings.of or standings.of[pid].leaked != standings.of[process.pid].leaked:
+        if (
+            pid not in unlisted.statuses
+            or unlisted.statuses[pid].leaked != unlisted.statuses[process.pid].leaked
+        ):
             break
         head = pid
     return head

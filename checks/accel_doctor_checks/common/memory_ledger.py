@@ -8,6 +8,7 @@ from accel_doctor.api import Outcome, parser
 from accel_doctor.facts.devices import Device, DeviceProcess, Inventory
 from accel_doctor.facts.host import Host
 from accel_doctor.facts.processes import Holders, Process
+from accel_doctor_checks.common.wording import counted
 
 # Less than any context takes, and more than the driver's own overhead for a few processes.
 _NOISE_MIB, _NOISE_PER_PROCESS_MIB = 200, 16
@@ -26,7 +27,7 @@ class Entry(NamedTuple):
 
 
 class Account(NamedTuple):
-    """`unaccounted_mib` is None, and `unknown` says why, when the sum cannot be made."""
+    """One card. If its sum cannot be made, `unaccounted_mib` is None and `unknown` says why."""
 
     inventory: Inventory
     device: Device
@@ -41,6 +42,7 @@ class Account(NamedTuple):
 
     @property
     def has_gap(self) -> bool:
+        """Whether more is unaccounted for than the driver's own use can explain."""
         noise = self.inventory.idle_mib + _NOISE_MIB + _NOISE_PER_PROCESS_MIB * len(self.entries)
         if self.device.reserved_mib is None:
             share = int((self.device.total_mib or 0) * _UNREPORTED_RESERVE_SHARE)
@@ -74,6 +76,11 @@ class Ledger(NamedTuple):
         entries = (entry for account in self.accounts for entry in account.entries)
         return {entry.process.pid: entry.process for entry in entries if entry.process}
 
+    @property
+    def unexplained(self) -> list[Account]:
+        """The cards with memory in use that no process here is known to hold."""
+        return [a for a in self.accounts if a.has_gap or (a.foreign_mib and not a.unknown)]
+
 
 @parser()
 def ledger(inventories: list[Inventory], holders: Holders, host: Host) -> Ledger | Outcome:
@@ -85,6 +92,18 @@ def ledger(inventories: list[Inventory], holders: Holders, host: Host) -> Ledger
     if not accounts:
         return Outcome.undetermined("the driver lists no device; `accel-doctor run` tells why")
     return Ledger(tuple(accounts), holders)
+
+
+def blind_spot(ledger: Ledger) -> str:
+    """Why some holders may not have been seen, or nothing."""
+    if ledger.holders.unsupported:
+        return "This system does not show who holds a device: only the driver's own list is known."
+    if ledger.holders.hidden:
+        return "Other users' processes are hidden from you, so finding no holder proves nothing."
+    if denied := ledger.holders.denied:
+        processes = counted(denied, "process", "processes")
+        return f"{processes} could not be inspected, so finding no holder proves nothing."
+    return ""
 
 
 def _account(inventory: Inventory, device: Device, holders: Holders, host: Host) -> Account:
@@ -120,13 +139,13 @@ def _nodes(inventory: Inventory, device: Device, holders: Holders) -> frozenset[
         ours = (node for node in process.nodes or () if node.startswith(inventory.node_prefix))
         return {node for node in ours if node[len(inventory.node_prefix) :].isdigit()}
 
-    def known(device: Device) -> str | None:
+    def known_node(device: Device) -> str | None:
         """A listed job that holds a single card's node tells which node that card has."""
         jobs = (holders.processes.get(listed.pid) for listed in device.processes)
         sole = (nodes.pop() for job in jobs if job and len(nodes := card_nodes(job)) == 1)
         return device.node or next(sole, None)
 
-    if node := known(device):
+    if node := known_node(device):
         return frozenset([node])
     held = {node for process in holders.processes.values() for node in card_nodes(process)}
-    return frozenset(held - {known(other) for other in inventory.devices})
+    return frozenset(held - {known_node(other) for other in inventory.devices})

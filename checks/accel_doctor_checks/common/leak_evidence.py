@@ -1,7 +1,8 @@
-"""The proof that holders inherited their device from a job that is dead.
+"""The evidence for and against holders having inherited their device from a job that is dead.
 
-None of its three signs has been seen on hardware, so each is enough without the others. Any sign of
-life in one holder spares all that share its device, since the memory is freed only with the last.
+There are three signs of inheritance. None has been seen on hardware, so no one of them is required,
+and each is enough alone. Any sign of life in one holder spares all that share its device, since the
+memory is freed only when the last of them ends.
 """
 
 from __future__ import annotations
@@ -10,10 +11,10 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from accel_doctor.facts.processes import Process
-from accel_doctor_checks.memory._ledger import Account
+from accel_doctor_checks.common.memory_ledger import Account
 
 
-class Sharers(NamedTuple):
+class SharingGroup(NamedTuple):
     """The holders that have one CUDA context, or one open() of a device, between them."""
 
     holders: Sequence[Process]
@@ -32,8 +33,8 @@ class Evidence(NamedTuple):
     job: int | None = None  # the dead pid, where it is one of our pid namespace
 
 
-def evidence_of_inheritance(sharers: Sharers) -> Iterator[Evidence]:
-    roots = sharers.roots
+def evidence_of_inheritance(group: SharingGroup) -> Iterator[Evidence]:
+    roots = group.roots
     context = roots[0].context
     if context and context.state == "dead":
         where = "" if context.local else " in their container"
@@ -41,50 +42,50 @@ def evidence_of_inheritance(sharers: Sharers) -> Iterator[Evidence]:
             f"They have the CUDA socket of pid {context.pid}{where}, which has ended.",
             context.pid if context.local else None,
         )
-    for pid in dict.fromkeys(pid for account in sharers.accounts for pid in account.dead_pids):
-        if _are_forks_of(pid, sharers):
+    for pid in dict.fromkeys(pid for account in group.accounts for pid in account.dead_pids):
+        if _are_forks_of(pid, group):
             yield Evidence(f"The driver still lists their job, pid {pid}, which has ended.", pid)
     if _are_siblings(roots):
         yield Evidence(f"{len(roots)} siblings share a device that only their dead parent opened.")
 
 
-def _are_forks_of(dead: int, sharers: Sharers) -> bool:
+def _are_forks_of(dead: int, group: SharingGroup) -> bool:
     """The driver keeps a dead pid listed while its forks hold the device, but names none."""
-    roots = sharers.roots
+    roots = group.roots
     if context := roots[0].context:
         return context.local and context.pid == dead
     if all(root.group == dead for root in roots):
         return True
     # A fork comes after its parent, and stays in a process group that came before.
-    return sharers.alone and all(root.group <= dead < root.pid for root in roots)
+    return group.alone and all(root.group <= dead < root.pid for root in roots)
 
 
 def _are_siblings(roots: Sequence[Process]) -> bool:
     """A daemon and the helper that it detached also share a device, but one forked the other."""
-    groups = {root.group for root in roots}
+    process_groups = {root.group for root in roots}
     return (
         len(roots) > 1
-        and len(groups) == 1
-        and all(root.has_forked is False and root.pid not in groups for root in roots)
+        and len(process_groups) == 1
+        and all(root.has_forked is False and root.pid not in process_groups for root in roots)
     )
 
 
-def sign_of_life(sharers: Sharers) -> str | None:
+def sign_of_life(group: SharingGroup) -> str | None:
     """Why they may be a job in their own right, whatever they inherited."""
 
     def subject(process: Process) -> str:
-        return "it" if len(sharers.family) == 1 else f"pid {process.pid}"
+        return "it" if len(group.family) == 1 else f"pid {process.pid}"
 
-    for root in sharers.roots:
-        if reason := _is_no_orphan(root):
+    for root in group.roots:
+        if reason := _why_not_an_orphan(root):
             return f"{subject(root)} {reason}"
-    for member in sharers.family:
-        if reason := _is_active(member):
+    for member in group.family:
+        if reason := _why_active(member):
             return f"{subject(member)} {reason}"
     return None
 
 
-def _is_no_orphan(root: Process) -> str | None:
+def _why_not_an_orphan(root: Process) -> str | None:
     if has_own_context(root):
         return "has a CUDA context of its own"
     if not root.forked:
@@ -98,7 +99,7 @@ def _is_no_orphan(root: Process) -> str | None:
     return "has a parent that is alive" if root.parent_is_origin else None
 
 
-def _is_active(member: Process) -> str | None:
+def _why_active(member: Process) -> str | None:
     if member.service:
         return "is a service"
     if has_own_context(member):
