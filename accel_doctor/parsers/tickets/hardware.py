@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from accel_doctor.api import Json, Outcome, parser, sign
+from accel_doctor.api import Json, Outcome, parser, pattern, sign
 from accel_doctor.facts.devices import Device, Inventory
 from accel_doctor.facts.host import Environment
 from accel_doctor.facts.masks import read_mask
@@ -18,23 +18,31 @@ from accel_doctor.parsers.vendors import inventory_of, real_driver
 from accel_doctor.vendors import MARKS, NODE_PREFIXES, vendor
 
 TABLES = sign("NVIDIA-SMI", "XPU-SMI", "npu-smi", "AMD-SMI", "GPU models and configuration")
-_DRIVER = (
+DRIVER = pattern(
     r"(?i)(?:driver|驱动|Kernel Module)(?: ?version|版本| for \w+| is)?[ :=(|*-]{1,6}v?"
-    r"([3-9]\d\d\.\d{1,3}(?:\.\d\d)?)\b"
+    r"([3-9]\d\d\.\d{1,3}(?:\.\d\d)?)\b",
+    *("driver", "驱动", "Kernel Module"),
 )
-_DRIVER_CUDA = r"found version (\d{4,5})\b"
+DRIVERS_CUDA = pattern(r"found version (\d{4,5})\b", "found version")
+GPU_COUNT = pattern(r"Detected (\d{1,2}) CUDA Capable", "CUDA Capable")
+CAPABILITY = pattern(r"([^\n:]{1,60}) with CUDA capability sm_(\d{1,2})(\d)", "CUDA capability")
 _ENUMERATED = (
     r"(?m)\bGPU ((?:\d{1,2},){0,31}\d{1,2}): ([A-Za-z][^\n(|]{2,60})",
     r"(?m)GPU models and configuration ?:() ((?!GPU \d|Could)[A-Za-z][^\n(|]{2,60})",
 )
 _NVIDIAS = r"(?i)nvidia|geforce|tesla|quadro|titan|[rg]tx"
-_ONLY_ONE = (
-    r"(?i)\b(?:one|single|1) (?:gpu|card|graphics card)\b(?! ?\d)|[一单][块张个]?(?:显卡|卡|gpu)"
+ONLY_ONE_GPU = pattern(
+    r"(?i)\b(?:one|single|1) (?:gpu|card|graphics card)\b(?! ?\d)|[一单][块张个]?(?:显卡|卡|gpu)",
+    *(" gpu", " card", "一", "单"),
 )
-_HOLDER = (
-    r"(?m)^(?P<name>\S+) (?P<pid>\d{1,8}) (?:\d+ \S+ )?(?P<user>\S+) (?:mem|\d+[urw]\w?) CHR .*"
-    r" (?P<node>/dev/\S+)$",  # lsof
-    r"(?m)^(?:(?P<node>/dev/\S+): )?(?P<user>\S+) (?P<pid>\d{1,8}) [.Ff][.a-z]{4} (?P<name>\S+)$",
+LSOF_ROW = pattern(
+    r"^(?P<name>\S+) (?P<pid>\d{1,8}) (?:\d+ \S+ )?(?P<user>\S+) (?:mem|\d+[urw]\w?) CHR .*"
+    r" (?P<node>/dev/\S+)$",
+    " CHR ",
+)
+FUSER_ROW = pattern(
+    r"^(?:(?P<node>/dev/\S+): )?(?P<user>\S+) (?P<pid>\d{1,8}) [.Ff][.a-z]{4} (?P<name>\S+)$",
+    *(" F.", " f.", " .."),
 )
 
 
@@ -48,17 +56,17 @@ def _nvidia(ticket: Ticket) -> SmiReading | None:
     if not reading.devices:
         listed = {
             int(number or 0): name.strip(" .")
-            for pattern in _ENUMERATED
-            for numbers, name in re.findall(pattern, text)
+            for layout in _ENUMERATED
+            for numbers, name in re.findall(layout, text)
             for number in numbers.split(",")
             if re.search(_NVIDIAS, name) or models_in(name)
         }
-        for match in (m for pattern in _ENUMERATED for m in re.finditer(pattern, text)):
+        for match in (m for layout in _ENUMERATED for m in re.finditer(layout, text)):
             ticket.use(match[0] if match[2].strip(" .") in listed.values() else "")
         whole = listed and ticket.search("GPU models and")  # others list what the mask leaves
         devices = tuple(Device(number, name) for number, name in listed.items())
         reading = reading._replace(layout="whole" if whole else "part", devices=devices)
-    in_prose = {match[1] for match in ticket.matches(_DRIVER)} if not _others(text) else set()
+    in_prose = {match[1] for match in ticket.matches(DRIVER)} if not _others(text) else set()
     driver = reading.driver_version or (in_prose.pop() if len(in_prose) == 1 else None)
     devices = tuple(
         gpu._replace(capability=next(iter(models_in(gpu.name or "")), ()))
@@ -93,13 +101,13 @@ def stacks(capture: Json, environment: Environment, reading: SmiReading | None) 
             nodes=(),
             module_loaded=True,
             probe_error="",
-            driver_version=real_driver(ours, told.driver_version),
-            devices=tuple(device._replace(kind=ours.kind) for device in told.devices),
-            problem="" if told.devices else "the ticket has no table of them",
+            driver_version=real_driver(ours, table.driver_version),
+            devices=tuple(device._replace(kind=ours.kind) for device in table.devices),
+            problem="" if table.devices else "the ticket has no table of them",
             stall=None,
             masks={k: v for k in ours.masks if (v := environment.get(k)) is not None},
         )
-        for ours, told in found
+        for ours, table in found
     ]
 
 
@@ -113,8 +121,8 @@ def visibility(
     failure: Failure,
 ) -> Visibility | Outcome:
     gpus = reading.devices if reading and listing.whole else ()
-    counted = ticket.search(r"Detected (\d{1,2}) CUDA Capable")
-    if not gpus and (counted or (failure.no_device and ticket.search(_ONLY_ONE))):
+    counted = ticket.search(GPU_COUNT)
+    if not gpus and (counted or (failure.no_device and ticket.search(ONLY_ONE_GPU))):
         gpus = tuple(map(Device, range(int(counted[1]) if counted else 1)))
     mask = environment.get("CUDA_VISIBLE_DEVICES")
     if not gpus or mask is None or mask.startswith(("GPU-", "MIG-")):
@@ -130,21 +138,21 @@ def visibility(
 def platform(
     capture: Json, ticket: Ticket, reading: SmiReading | None, failure: Failure
 ) -> CudaPlatform | Outcome:
-    named, told = models_in(ticket.text), ticket.search(_DRIVER_CUDA)
+    named, drivers_cuda = models_in(ticket.text), ticket.search(DRIVERS_CUDA)
     for model in named.values():
         ticket.use(model)
-    if not (reading or named or told):
+    if not (reading or named or drivers_cuda):
         return Outcome.undetermined("the ticket shows no NVIDIA GPU")
-    if failure.is_elsewhere and not told:
+    if failure.is_elsewhere and not drivers_cuda:
         return Outcome.not_applicable("the job did not fail for want of a GPU")
     capability, name = next(iter(named.items())) if len(named) == 1 else ((), "NVIDIA GPU")
-    if stated := ticket.search(r"([^\n:]{1,60}) with CUDA capability sm_(\d{1,2})(\d)"):
+    if stated := ticket.search(CAPABILITY):
         capability, name = (int(stated[2]), int(stated[3])), stated[1].strip()
     gpus = (reading.devices if reading else ()) or (Device(0, name, capability=capability),)
     driver = reading.driver_version if reading else None
     newest = versions.parse(reading.runtime if reading else None) or cuda.newest_cuda(driver or "")
-    if told:
-        newest = cuda.decode_version(int(told[1]))
+    if drivers_cuda:
+        newest = cuda.decode_version(int(drivers_cuda[1]))
     elif failure.device_works:  # then a compat library may outrun the driver that is shown
         newest = ()
     return CudaPlatform(driver, newest, gpus, bool(failure.device_works))
@@ -166,7 +174,7 @@ def inventory(reading: SmiReading, visibility: Visibility | None) -> Inventory:
 def holders(capture: Json, ticket: Ticket) -> Holders:
     processes: dict[int, Process] = {}
     node = ""
-    for row in (row for pattern in _HOLDER for row in ticket.matches(pattern)):
+    for row in (*ticket.matches(LSOF_ROW), *ticket.matches(FUSER_ROW)):
         node, pid = row["node"] or node, int(row["pid"])  # fuser names a node once
         if node.startswith(NODE_PREFIXES):
             known = processes.get(pid) or Process(pid, 0, 0, 0, -1, row["user"], row["name"], 0)

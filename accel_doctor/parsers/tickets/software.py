@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from accel_doctor.api import Json, Outcome, parser, sign
+from accel_doctor.api import Json, Outcome, parser, pattern, sign
 from accel_doctor.facts.host import Host
 from accel_doctor.facts.python import Interpreter, Package, Packages
 from accel_doctor.facts.tickets import Failure, Ticket
@@ -14,15 +14,17 @@ from accel_doctor.knowledge import versions
 from accel_doctor.knowledge.packages import EXTENSIONS, TORCH_PLUGINS
 from accel_doctor.knowledge.torch_builds import COMPANIONS, builds, cuda_of_flavour
 
+# These mark the lines that a long log's excerpt has to keep.
 LISTINGS = sign("PyTorch version", "sys.platform", "Package Version", "packages in environment at")
 _NAMES = (
     *("pytorch", "torch", "numpy", "tensorflow", "jax", "paddlepaddle_gpu", "paddlepaddle"),
     *(*COMPANIONS, *EXTENSIONS, *TORCH_PLUGINS),
 )
 _VERSION = r"\d{1,4}\.\d{1,4}[\w.]{0,30}(?:\+[\w.]{1,60})?"
-_LISTED = (
+LISTED = pattern(
     rf"(?i)(?<![\w./\\+-])({'|'.join(_NAMES).replace('_', '[-_]')})"
-    rf"(?:[ _]version(?: \(GPU\?\)| is)?|\.__version__\)?| ?版本)?[ '\"*:=|-]{{1,6}}v?({_VERSION})"
+    rf"(?:[ _]version(?: \(GPU\?\)| is)?|\.__version__\)?| ?版本)?[ '\"*:=|-]{{1,6}}v?({_VERSION})",
+    *(name.partition("_")[0] for name in _NAMES),
 )
 # What was asked for, is required or was removed is not what is installed.
 _NOT_INSTALLED = (
@@ -33,7 +35,7 @@ _NOT_INSTALLED = (
 _CONDA_FORGE = (
     r"(?:\S+ conda-forge\b|(?:cpu|cuda\d+)_\w+)"  # its channel, or its kind of build name
 )
-_YOU_HAVE = rf"(?:CUDA \S+ \(you have|but you have torch) ({_VERSION})"
+YOU_HAVE = pattern(rf"(?:CUDA \S+ \(you have|but you have torch) ({_VERSION})", "you have")
 _BUILT_WITH = (
     r"(?i)CUDA used to build PyTorch ?: ?(\S+)",
     r"(?i)torch\.version\.cuda[)'\":= ]{0,6}\n?'?(None|\d{1,2}\.\d)",
@@ -50,7 +52,7 @@ def _stated(ticket: Ticket) -> Iterator[tuple[str, str]]:
     def listed(name: str) -> bool:
         return name.lower().replace("-", "_") in _NAMES
 
-    yield from (("torch", match[1]) for match in ticket.matches(_YOU_HAVE))
+    yield from (("torch", match[1]) for match in ticket.matches(YOU_HAVE))
     lines, by_pip = ticket.lines, ticket.search(r"\[pip3?\] torch=")
     for number, (line, answer) in enumerate(zip(lines, [*lines[1:], ""])):
         if "__version__" in line and re.match(rf"'?{_VERSION}", answer):
@@ -69,7 +71,7 @@ def _stated(ticket: Ticket) -> Iterator[tuple[str, str]]:
             found = [whole] if listed(whole[1]) else []
         else:
             wanted = not stale and not re.search(_NOT_INSTALLED, line)
-            found = list(re.finditer(_LISTED, line)) if wanted else []
+            found = list(re.finditer(LISTED.pattern, line)) if wanted else []
         for match in found:
             ticket.use(match[0], number)
             yield match[1], match[2]
@@ -84,7 +86,7 @@ def packages(capture: Json, ticket: Ticket) -> Packages:
     """A package that is given in two releases belongs to two environments, and is left out."""
     stated: dict[str, list[str]] = {}
     for name, version in _stated(ticket):
-        name = name.lower().replace("-", "_").replace("pytorch", "torch", name.lower() == "pytorch")
+        name = "torch" if name.lower() == "pytorch" else name.lower().replace("-", "_")
         stated.setdefault(name, []).append(version.rstrip("."))
     imported = [match[1] for match in ticket.matches(rf"(?m)^PyTorch version ?: ({_VERSION})")]
     if len(imported) == 1 and not _agree(stated.get("torch", [])):

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import re
 
-from accel_doctor.api import Json, parser, sign
+from accel_doctor.api import Json, Sign, parser, pattern, sign
 from accel_doctor.facts.host import Environment, Host
 from accel_doctor.facts.nvidia import KernelLog
 from accel_doctor.facts.tickets import Ticket
 from accel_doctor.knowledge.variables import KNOWN_NAME
 from accel_doctor.parsers import kernel_log
 
-VARIABLES = sign("VISIBLE_DEVICES", "LD_LIBRARY_PATH", "CUDA_HOME", "NVRM: Xid")
+# These mark the lines that a long log's excerpt has to keep.
+VARIABLES = sign("VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "LD_LIBRARY_PATH", "CUDA_HOME")
+KERNEL_LOG = sign("NVRM: Xid")
 # Error messages suggest settings, as in "consider passing CUDA_LAUNCH_BLOCKING=1".
 _NOT_ADVICE = r"(?<!consider passing )(?<!try setting )(?<!\(run with )"
 _ASSIGNMENT = (
@@ -20,18 +22,32 @@ _ASSIGNMENT = (
     r"""(?P<value>"[^"\n]*"|'[^'\n]*'|[^\s"'`]*(?:(?<=[\d,，]) \d\b,?)*)"""
 )
 _ECHO = rf"echo \"?[$%]\{{?({KNOWN_NAME})\W*\n([^\s$]+)$"
-_WINDOWS = (
-    r"\b[A-Za-z]:\\|\bWinError\b|\.dll\b|\bWDDM\b|MSC v\.|win_amd64|(?i:\bwindows|\bwin1[01])"
+WINDOWS = pattern(
+    r"\b[A-Za-z]:\\|\bWinError\b|\.dll\b|\bWDDM\b|MSC v\.|win_amd64|(?i:\bwindows|\bwin1[01])",
+    *(":\\", "WinError", ".dll", "WDDM", "MSC v.", "win_amd64", "windows", "win1"),
 )
-_CONTAINERS = {
-    "kubernetes": r"(?i)kubectl|kubernetes|\bk8s\b|nvidia\.com/gpu:",
-    "apptainer": r"(?i)apptainer|singularity",
-    "podman": r"podman (?:run|exec)",
-    "docker": r"(?i)docker[ -](?:run|exec|compose)|"
+WSL = pattern(r"(?i)\bwsl2?\b|microsoft-standard", "wsl", "microsoft-standard")
+MAC = pattern(
+    r"(?i)\bmac ?os|darwin|macbook|\bApple M\d|/Users/[^/\s]+/\S*site-packages",
+    *("macos", "mac os", "darwin", "macbook", "Apple M", "/Users/"),
+)
+JETSON = pattern(r"(?i)jetson|jetpack|\btegra\b|\bOrin\b", "jetson", "jetpack", "tegra", "orin")
+SECURE_BOOT = pattern(
+    r"(?i)SecureBoot enabled|Key was rejected by service", "SecureBoot enabled", "Key was rejected"
+)
+KUBERNETES = pattern(
+    r"(?i)kubectl|kubernetes|\bk8s\b|nvidia\.com/gpu:", "kube", "k8s", "nvidia.com/gpu:"
+)
+APPTAINER = pattern(r"(?i)apptainer|singularity", "apptainer", "singularity")
+PODMAN = pattern(r"podman (?:run|exec)", "podman")
+DOCKER = pattern(
+    r"(?i)docker[ -](?:run|exec|compose)|"
     r"(?<=[\w>…])@[0-9a-f]{12}\b|\(container\)|dockerfile|"
     r"nvcr\.io/|nvidia/cuda:|NVIDIA Driver is present, but|"
     r"(?<!not )\b(?:in|inside) (?:the |a |my |our )?(?:docker|container)|容器",
-}
+    *("docker", "@", "container", "nvcr.io/", "nvidia/cuda:", "Driver is present", "容器"),
+)
+_CONTAINERS = {"kubernetes": KUBERNETES, "apptainer": APPTAINER, "podman": PODMAN, "docker": DOCKER}
 
 
 def variables_in(ticket: Ticket) -> dict[str, list[str]]:
@@ -63,16 +79,14 @@ def environment(capture: Json, ticket: Ticket) -> Environment:
 
 @parser("ticket", rare=True)
 def host(capture: Json, ticket: Ticket) -> Host:
-    def has(pattern: str) -> bool:
-        return bool(ticket.search(pattern))
+    def has(mark: Sign | str) -> bool:
+        return bool(ticket.search(mark))
 
-    wsl = has(r"(?i)\bwsl2?\b|microsoft-standard")
+    wsl = has(WSL)
     system = "linux"
-    if has(r"(?i)\bmac ?os|darwin|macbook|\bApple M\d|/Users/[^/\s]+/\S*site-packages") and not has(
-        r"C:"
-    ):
+    if has(MAC) and not has("C:"):
         system = "darwin"
-    elif has(_WINDOWS) and not wsl and not has(r"/lib/python\d|\.so\b"):
+    elif has(WINDOWS) and not wsl and not has(r"/lib/python\d|\.so\b"):
         system = "windows"
     return Host(
         system=system,
@@ -83,10 +97,10 @@ def host(capture: Json, ticket: Ticket) -> Host:
         container=next((kind for kind, marks in _CONTAINERS.items() if has(marks)), None),
         own_pids=False,
         wsl=wsl,
-        jetson=has(r"(?i)jetson|jetpack|\btegra\b|\bOrin\b"),
+        jetson=has(JETSON),
         user=None,
         is_root=False,
-        secure_boot=has(r"(?i)SecureBoot enabled|Key was rejected by service"),
+        secure_boot=has(SECURE_BOOT),
         shell="powershell" if has(r"\bPS [A-Z]:|\$[Ee]nv:|PowerShell") else "",
     )
 
