@@ -102,7 +102,8 @@ def check(
 
     def declare(function: Function) -> Check:
         needs = _needs(function)
-        reads_a_ticket = any(getattr(need.kind, "IS_PASTED_TEXT", False) for need in needs)
+        required = (need.kind for need in needs if not need.optional)
+        reads_a_ticket = any(getattr(kind, "IS_PASTED_TEXT", False) for kind in required)
         usual = _NOT_SHOWN if reads_a_ticket or tuple(commands) == ("triage",) else _PASSED
         return Check(rule, function, needs, commands, silence or usual)
 
