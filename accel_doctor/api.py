@@ -1,4 +1,4 @@
-"""The public API for plugins. The built-in checks use this, `facts` and `knowledge` alone."""
+"""The public API for plugins. The built-in checks use only this, `facts` and `knowledge`."""
 
 from accel_doctor.engine.charts import chart
 from accel_doctor.engine.children import child_failure, child_script

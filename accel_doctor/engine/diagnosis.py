@@ -74,7 +74,7 @@ def _call(
 
 
 def _refuse_unprintable(finding: Finding) -> None:
-    """Here it costs one check. When the report is written, it would cost all of them."""
+    """Refused here, a bad finding costs one check. Later it would cost the whole report."""
     steps = (
         step[:2] if isinstance(step, SetEnv) else step
         for fix in finding.fixes
@@ -93,7 +93,7 @@ def _as_outcome(verdict: Finding | Outcome) -> Outcome:
 
 
 def _joined(findings: list[Finding]) -> list[Finding]:
-    """An error message and the facts that prove it make one finding, which says what they say."""
+    """An error message and the facts that prove it make one finding, worded from the facts."""
     joined = list(findings)
     for message in (finding for finding in findings if finding.reported):
         if proof := next((f for f in joined if f.rule == message.rule and not f.reported), None):

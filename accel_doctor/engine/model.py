@@ -1,4 +1,4 @@
-"""What checks speak in: rules, findings, fixes and outcomes."""
+"""The rules, findings, fixes and outcomes that checks work with."""
 
 from __future__ import annotations
 

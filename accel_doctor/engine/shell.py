@@ -48,11 +48,12 @@ def command_lines(steps: Sequence[Step], shells: Sequence[str]) -> dict[str, str
 def shown_commands(steps: Sequence[Step], shells: Sequence[str]) -> list[str]:
     """The lines of a `Section`, which are headed by their shells where those differ."""
     lines = command_lines(steps, shells)
-    return [
-        text
-        for shell, line in lines.items()
-        for text in [*[f"In {SHELL_TITLES[shell]}:"] * (len(lines) > 1), f"  {line}"]
-    ]
+    shown = []
+    for shell, line in lines.items():
+        if len(lines) > 1:
+            shown.append(f"In {SHELL_TITLES[shell]}:")
+        shown.append(f"  {line}")
+    return shown
 
 
 def _posix_step(step: Step) -> str:
@@ -107,7 +108,7 @@ def _powershell_step(step: Step) -> str:
     # A bare -a.b or -a:b is split in two, and a bare 1.10 is a number.
     bare = r"-[\w-]*|\d+|[A-Za-z.\\/][\w.:\\/+=-]*"
     words = [word if re.fullmatch(bare, word, re.A) else _powershell_text(word) for word in step]
-    return " ".join(["&"] * words[0].startswith("'") + words)
+    return " ".join(["&", *words] if words[0].startswith("'") else words)
 
 
 def _powershell_text(text: str) -> str:

@@ -23,7 +23,7 @@ class Stream:
         self._until_finished = until_finished
         self._keep_bytes = keep_bytes
         self._step: str | None = None
-        self._told: list[tuple[str, Any]] = []
+        self._values: list[tuple[str, Any]] = []
         self._text = bytearray()
 
     def read(self, pipe: IO[bytes]) -> None:
@@ -32,7 +32,7 @@ class Stream:
                 text, framed, payload = line.partition(FRAME)
                 self._text += text
                 del self._text[: -self._keep_bytes]
-                if framed and len(self._told) < _MAX_FRAMES:
+                if framed and len(self._values) < _MAX_FRAMES:
                     self._take(payload)
         self.ended.set()
 
@@ -40,7 +40,7 @@ class Stream:
         with suppress(ValueError, SyntaxError, TypeError):
             kind, name, value = ast.literal_eval(payload.decode("ascii"))
             if kind == "tell":
-                self._told.append((name, value))
+                self._values.append((name, value))
                 self.finished = self._until_finished and name == "finished"
                 return
             self._step = name
@@ -51,7 +51,7 @@ class Stream:
 
     def capture(self, status: str, detail: str) -> Json:
         values: Json = {}
-        for path, value in list(self._told):
+        for path, value in list(self._values):
             *parents, key = path.split("/")
             node = values
             for parent in parents:

@@ -16,6 +16,8 @@ class Prefixed(NamedTuple):
 
 
 class CheckpointFile(NamedTuple):
+    """The file or folder that `checkpoint` was given."""
+
     path: str
     format: str
     shards: int

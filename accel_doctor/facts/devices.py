@@ -10,6 +10,8 @@ Health = Literal["ok", "lost", "unresponsive", "denied"]
 
 
 class DeviceProcess(NamedTuple):
+    """A row of the driver's process list."""
+
     pid: int
     memory_mib: int | None
     graphics: bool = False

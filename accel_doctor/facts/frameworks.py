@@ -8,6 +8,8 @@ from accel_doctor.knowledge.versions import Version
 
 
 class Framework(NamedTuple):
+    """One installed framework other than torch."""
+
     name: str  # its import name
     version: str
     backend: str  # cpu, cuda, rocm, xpu, or "plugin" for a device that we do not know
@@ -31,4 +33,6 @@ class LibraryFolder(NamedTuple):
 
 
 class CudaLibraries(NamedTuple):
+    """The folders in which a framework may find CUDA's libraries."""
+
     folders: tuple[LibraryFolder, ...]

@@ -17,6 +17,8 @@ SYSTEM_FOLDERS = (
 
 
 class Host(NamedTuple):
+    """The operating system, and the container or scheduler around the job."""
+
     system: str  # linux, windows or darwin
     machine: str
     kernel: str
@@ -78,6 +80,8 @@ class Environment(NamedTuple):
 
 
 class PciDevice(NamedTuple):
+    """One device on the PCI bus, with its ids in hexadecimal."""
+
     address: str
     vendor: str
     device: str
@@ -86,6 +90,8 @@ class PciDevice(NamedTuple):
 
 
 class PciBus(NamedTuple):
+    """The devices on the PCI bus that may be accelerators or their switches."""
+
     devices: tuple[PciDevice, ...]
 
 

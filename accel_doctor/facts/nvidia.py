@@ -16,6 +16,8 @@ DRIVER_FOLDERS = ("/usr/local/nvidia/lib64", "/usr/lib64-nvidia", NIXOS_LIBRARIE
 
 
 class NvidiaKernel(NamedTuple):
+    """What the kernel shows of NVIDIA's module, cards and device nodes."""
+
     version: str | None  # None: the module is not loaded
     uvm_loaded: bool
     module_on_disk: bool
@@ -105,6 +107,8 @@ class CudaPlatform(NamedTuple):
 
 
 class XidEvent(NamedTuple):
+    """One fault that NVIDIA's driver logged."""
+
     code: int
     address: str
     age_s: float | None
@@ -112,11 +116,15 @@ class XidEvent(NamedTuple):
 
 
 class KernelLog(NamedTuple):
+    """The lines of NVIDIA's driver in the kernel log."""
+
     xids: tuple[XidEvent, ...]
     other_lines: tuple[str, ...]
 
 
 class Toolkit(NamedTuple):
+    """One installed CUDA toolkit."""
+
     root: str
     version: Version
     found_through: str

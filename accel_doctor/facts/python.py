@@ -17,6 +17,8 @@ class InterpreterStart(NamedTuple):
 
 
 class Interpreter(NamedTuple):
+    """The Python that is examined, which need not be the one that runs accel-doctor."""
+
     executable: str
     chosen_by: str
     version: Version
@@ -31,6 +33,8 @@ class Interpreter(NamedTuple):
 
 
 class Package(NamedTuple):
+    """One installed distribution."""
+
     name: str
     version: str
     installer: str

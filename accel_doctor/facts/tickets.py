@@ -125,7 +125,7 @@ class Ticket:
 
 
 class Failure(NamedTuple):
-    """Each is the line that shows it, or empty."""
+    """How the job failed. Each field is the line that shows it, or is empty."""
 
     no_device: str  # a framework found no device, and did not say why
     device_works: str
@@ -133,7 +133,7 @@ class Failure(NamedTuple):
 
     @property
     def is_elsewhere(self) -> bool:
-        """Then whatever else the ticket shows is not what its reporter ran into."""
+        """Whether the job failed in its own code, so that other oddities are not the cause."""
         return bool(self.own_error) and not self.no_device
 
     def as_side_note(self, finding: Finding) -> Verdicts:

@@ -10,6 +10,8 @@ from accel_doctor.knowledge.versions import Version
 
 
 class TorchBuild(NamedTuple):
+    """What the installed torch was built for, read from its files."""
+
     folder: str
     version: str
     backend: str  # cuda, rocm, xpu, xmlir or cpu
@@ -40,6 +42,8 @@ class ForeignLibrary(NamedTuple):
 
 
 class TorchLibraries(NamedTuple):
+    """The libraries that torch brings, needs, or is offered by a loader variable."""
+
     own: Mapping[str, str]  # file name -> folder
     needed: tuple[str, ...]
     missing: tuple[str, ...]
@@ -49,6 +53,8 @@ class TorchLibraries(NamedTuple):
 
 
 class TorchImport(NamedTuple):
+    """What happened when a child process imported torch."""
+
     error: str | None  # None: it imported
     output: str
     libraries: tuple[str, ...] = ()
@@ -68,6 +74,8 @@ class CleanImport(NamedTuple):
 
 
 class CudnnLoad(NamedTuple):
+    """What happened when a child process loaded cuDNN alone."""
+
     version: Version
     libraries: tuple[str, ...]
 
@@ -81,10 +89,14 @@ class Cudnn(NamedTuple):
 
 
 class ExtensionImports(NamedTuple):
+    """Whether torch's companions and extensions import. Only --deep finds out."""
+
     errors: Mapping[str, str | None]  # import name -> why it failed, or None
 
 
 class SmokeResult(NamedTuple):
+    """One device's computation under --deep."""
+
     device: str
     skipped: str | None = None
     failure: str | None = None
@@ -93,4 +105,6 @@ class SmokeResult(NamedTuple):
 
 
 class Smoke(NamedTuple):
+    """The computations of --deep."""
+
     results: tuple[SmokeResult, ...]

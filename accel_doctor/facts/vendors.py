@@ -1,4 +1,4 @@
-"""The one interface behind which a vendor stands, and what was seen of its stack."""
+"""The interface that each vendor fills in, and what was seen of a vendor's driver and cards."""
 
 from __future__ import annotations
 
@@ -31,6 +31,8 @@ class Install(NamedTuple):
 
 
 class Vendor(NamedTuple):
+    """All that is particular to one vendor: its tool, driver, variables and builds."""
+
     name: str
     title: str
     kind: str  # GPU, XPU or NPU
@@ -48,7 +50,7 @@ class Vendor(NamedTuple):
     card_files: Mapping[str, str] = {}  # "name", "used" and "total", in a card's sysfs folder
     pretended_driver: str = ""
     container_options: tuple[str, ...] = ()  # beside its nodes
-    makes_display_gpus: bool = False  # so a card of its may be there for a screen alone
+    makes_display_gpus: bool = False  # so one of its cards may only drive a screen
     idle_mib: int = 0  # what its driver uses on an idle card
 
     # Its variables. `select(indices, values)` gives the visible indices, or None if unknown.
@@ -74,7 +76,7 @@ class Vendor(NamedTuple):
 
 
 class Stack(NamedTuple):
-    """With neither devices nor a stall, `problem` says why the tool told nothing."""
+    """With neither devices nor a stall, `problem` says why the tool gave no reading."""
 
     vendor: Vendor
     cards: tuple[PciDevice, ...]

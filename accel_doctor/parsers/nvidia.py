@@ -21,15 +21,15 @@ _ABOVE_ANY_PID = 2**26  # with room for Windows, whose pids outgrow those of Lin
 @parser("nvidia_kernel")
 def nvidia_kernel(capture: Json, bus: PciBus | None) -> NvidiaKernel:
     in_banner = re.search(r"\s(\d{3,}\.\d+(?:\.\d+)?)\b", capture["banner"])
-    ours = [device for device in (bus.devices if bus else ()) if device.vendor == _VENDOR]
-    cards = (device for device in ours if device.device_class.startswith("03"))
+    nvidias = [device for device in (bus.devices if bus else ()) if device.vendor == _VENDOR]
+    cards = (device for device in nvidias if device.device_class.startswith("03"))
     return NvidiaKernel(
         version=capture["module_version"] or (in_banner[1] if in_banner else None),
         uvm_loaded=capture["uvm_loaded"],
         module_on_disk=capture["module_on_disk"],
         nodes=nodes(capture["nodes"]),
         cards=tuple(card for card in cards if card.driver not in ("vfio-pci", "pci-stub")),
-        nvswitches=sum(device.device_class.startswith("0680") for device in ours),
+        nvswitches=sum(device.device_class.startswith("0680") for device in nvidias),
         lent_by_windows=capture.get("wsl_libcuda", False),
         open_modules="Open Kernel Module" in capture["banner"],
         bus_read=bus is not None,

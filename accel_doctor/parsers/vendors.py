@@ -21,34 +21,36 @@ def stacks(capture: Json, bus: PciBus | None, environment: Environment) -> list[
 
 
 def _stack(
-    ours: Vendor, seen: Json, bus: PciBus | None, environment: Environment
+    maker: Vendor, seen: Json, bus: PciBus | None, environment: Environment
 ) -> Stack | Outcome | None:
     on_bus = bus.devices if bus else ()
-    cards = tuple(card for card in on_bus if ours.is_card(card) and card.driver != "vfio-pci")
-    reading, problem, stall = _reading(ours, seen["runs"])
+    cards = tuple(card for card in on_bus if maker.is_card(card) and card.driver != "vfio-pci")
+    reading, problem, stall = _reading(maker, seen["runs"])
     beside_nvidia = any(card.vendor == _NVIDIA for card in on_bus)
     # Beside an NVIDIA card, another GPU drives a screen unless it is set up for computing.
-    if ours.makes_display_gpus and beside_nvidia and not (cards and seen["runs"]):
+    if maker.makes_display_gpus and beside_nvidia and not (cards and seen["runs"]):
         return None
-    if not (cards or reading or (seen["nodes"] and not ours.makes_display_gpus)):
-        asked_in_vain = seen["runs"] and not MARKS[ours.name].system
+    if not (cards or reading or (seen["nodes"] and not maker.makes_display_gpus)):
+        asked_in_vain = seen["runs"] and not MARKS[maker.name].system
         return Outcome.undetermined(stall or problem) if asked_in_vain else None
-    devices = reading.devices if reading else () if seen["runs"] else _in_sysfs(ours, seen["cards"])
+    devices = (
+        reading.devices if reading else () if seen["runs"] else _in_sysfs(maker, seen["cards"])
+    )
     node_at = {
         address: card["nodes"][0] for address, card in seen["cards"].items() if card["nodes"]
     }
     printed = reading.driver_version if reading else None
     in_kernel = re.search(r"\d+(\.\d+)+", seen["version"])
-    names = (name for name in ours.masks if not (beside_nvidia and name == _NVIDIA_MASK))
+    names = (name for name in maker.masks if not (beside_nvidia and name == _NVIDIA_MASK))
     return Stack(
-        vendor=ours,
+        vendor=maker,
         cards=cards,
         nodes=nodes(seen["nodes"]),
         module_loaded=seen["module_loaded"] or any(card.driver for card in cards),
         probe_error=seen["probe_error"],
-        driver_version=real_driver(ours, printed) or (in_kernel.group() if in_kernel else None),
+        driver_version=real_driver(maker, printed) or (in_kernel.group() if in_kernel else None),
         devices=tuple(
-            d._replace(kind=ours.kind, node=node_at.get(d.bus_id, d.node)) for d in devices
+            d._replace(kind=maker.kind, node=node_at.get(d.bus_id, d.node)) for d in devices
         ),
         problem=problem,
         stall=stall,
@@ -56,16 +58,16 @@ def _stack(
     )
 
 
-def real_driver(ours: Vendor, printed: str | None) -> str | None:
-    return None if printed == ours.pretended_driver else printed
+def real_driver(maker: Vendor, printed: str | None) -> str | None:
+    return None if printed == maker.pretended_driver else printed
 
 
-def _reading(ours: Vendor, runs: Json) -> tuple[SmiReading | None, str, str | None]:
+def _reading(maker: Vendor, runs: Json) -> tuple[SmiReading | None, str, str | None]:
     """The reading, else why there is none, and how the tool hung or crashed."""
-    tool = MARKS[ours.name].tools[0]
+    tool = MARKS[maker.name].tools[0]
     if not runs:
-        return None, f"{ours.title}'s {tool} is not installed", None
-    readings = {name: ours.read(run["output"]) for name, run in runs.items()}
+        return None, f"{maker.title}'s {tool} is not installed", None
+    readings = {name: maker.read(run["output"]) for name, run in runs.items()}
     details = readings.pop("details", None)
     reading = next((found for found in readings.values() if found and found.devices), None)
     if reading and details:
@@ -79,7 +81,7 @@ def _reading(ours: Vendor, runs: Json) -> tuple[SmiReading | None, str, str | No
     return reading, "" if reading else f"{tool} lists no device: {said or first['detail']}", None
 
 
-def _in_sysfs(ours: Vendor, cards: Json) -> tuple[Device, ...]:
+def _in_sysfs(maker: Vendor, cards: Json) -> tuple[Device, ...]:
     def size(text: str | None) -> int | None:
         return int(text) >> 20 if text and text.isdecimal() else None
 
@@ -87,7 +89,7 @@ def _in_sysfs(ours: Vendor, cards: Json) -> tuple[Device, ...]:
     return tuple(
         Device(
             number,
-            card.get("name") or f"{ours.title} {ours.kind}",
+            card.get("name") or f"{maker.title} {maker.kind}",
             bus_id=address,
             used_mib=size(card.get("used")),
             total_mib=size(card.get("total")),
@@ -97,18 +99,18 @@ def _in_sysfs(ours: Vendor, cards: Json) -> tuple[Device, ...]:
 
 
 def inventory_of(
-    ours: Vendor, driver: str | None, devices: tuple[Device, ...], usable: int | None
+    maker: Vendor, driver: str | None, devices: tuple[Device, ...], usable: int | None
 ) -> Inventory:
     return Inventory(
-        vendor=ours.name,
+        vendor=maker.name,
         driver_version=driver,
         devices=devices,
         usable=usable,
-        device_prefix=ours.device_prefix,
-        node_prefix=MARKS[ours.name].node_prefix if ours.name in MARKS else "",
-        mask_variable=ours.masks[0] if ours.masks else "",
-        torch_type=ours.torch_type,
-        idle_mib=ours.idle_mib,
+        device_prefix=maker.device_prefix,
+        node_prefix=MARKS[maker.name].node_prefix if maker.name in MARKS else "",
+        mask_variable=maker.masks[0] if maker.masks else "",
+        torch_type=maker.torch_type,
+        idle_mib=maker.idle_mib,
     )
 
 

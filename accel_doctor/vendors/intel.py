@@ -107,8 +107,9 @@ def _ask(run: Run) -> dict[str, Any]:
     asked = [
         (command, "-d", str(one.number)) for one in devices for command in ("discovery", "stats")
     ]
-    told = [run(*options)["output"] for options in (*asked, *[("ps",)] * bool(devices))]
-    return {"table": {**listing, "output": "\n".join([listing["output"], *told])}}
+    processes = [("ps",)] if devices else []
+    outputs = [run(*options)["output"] for options in (*asked, *processes)]
+    return {"table": {**listing, "output": "\n".join([listing["output"], *outputs])}}
 
 
 def _is_card(card: PciDevice) -> bool:

@@ -47,7 +47,7 @@ FUSER_ROW = pattern(
 
 
 def _others(text: str) -> list[tuple[Vendor, SmiReading]]:
-    return [(ours, found) for ours in map(vendor, MARKS) if (found := ours.read(text))]
+    return [(maker, found) for maker in map(vendor, MARKS) if (found := maker.read(text))]
 
 
 def _nvidia(ticket: Ticket) -> SmiReading | None:
@@ -92,22 +92,24 @@ def stacks(capture: Json, environment: Environment, reading: SmiReading | None) 
     text = capture["text"]
     found = _others(text)
     if not found and not reading and not models_in(text):
-        named = (ours for ours in map(vendor, MARKS) if ours.named and re.search(ours.named, text))
-        found = [(ours, SmiReading("name", None, ())) for ours in named]
+        named = (
+            maker for maker in map(vendor, MARKS) if maker.named and re.search(maker.named, text)
+        )
+        found = [(maker, SmiReading("name", None, ())) for maker in named]
     return [
         Stack(
-            vendor=ours,
+            vendor=maker,
             cards=(),
             nodes=(),
             module_loaded=True,
             probe_error="",
-            driver_version=real_driver(ours, table.driver_version),
-            devices=tuple(device._replace(kind=ours.kind) for device in table.devices),
+            driver_version=real_driver(maker, table.driver_version),
+            devices=tuple(device._replace(kind=maker.kind) for device in table.devices),
             problem="" if table.devices else "the ticket has no table of them",
             stall=None,
-            masks={k: v for k in ours.masks if (v := environment.get(k)) is not None},
+            masks={k: v for k in maker.masks if (v := environment.get(k)) is not None},
         )
-        for ours, table in found
+        for maker, table in found
     ]
 
 
