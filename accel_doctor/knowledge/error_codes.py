@@ -6,7 +6,41 @@ in public bug reports, and are never the only ground for a verdict.
 
 from __future__ import annotations
 
+from enum import IntEnum
 from typing import NamedTuple
+
+
+class CudaError(IntEnum):
+    """The results of cuInit that parsers and checks tell apart, named as in `cuda.h`."""
+
+    STUB_LIBRARY = 34
+    DEVICE_UNAVAILABLE = 46
+    NO_DEVICE = 100
+    INVALID_DEVICE = 101
+    SYSTEM_NOT_READY = 802
+    SYSTEM_DRIVER_MISMATCH = 803
+    COMPAT_NOT_SUPPORTED_ON_DEVICE = 804
+    MPS_CONNECTION_FAILED = 805
+
+
+class NvmlError(IntEnum):
+    """The results of NVML that parsers and checks tell apart, named as in `nvml.h`."""
+
+    NO_PERMISSION = 4
+    DRIVER_NOT_LOADED = 9
+    LIBRARY_NOT_FOUND = 12
+    FUNCTION_NOT_FOUND = 13
+    GPU_IS_LOST = 15
+    RESET_REQUIRED = 16
+    OPERATING_SYSTEM = 17
+    LIB_RM_VERSION_MISMATCH = 18
+    UNKNOWN = 999
+
+
+# The libcuda that loaded does not belong to this kernel module or to this GPU.
+CUDA_WRONG_LIBRARY = (CudaError.SYSTEM_DRIVER_MISMATCH, CudaError.COMPAT_NOT_SUPPORTED_ON_DEVICE)
+NVML_GPU_LOST = (NvmlError.GPU_IS_LOST, NvmlError.RESET_REQUIRED)
+NVML_ACCESS_DENIED = (NvmlError.NO_PERMISSION, NvmlError.OPERATING_SYSTEM)
 
 
 class ErrorCode(NamedTuple):

@@ -9,10 +9,10 @@ from accel_doctor.facts.devices import Device, DeviceProcess, Health
 from accel_doctor.facts.host import PciBus
 from accel_doctor.facts.nvidia import DriverOffers, Libcuda, NvidiaKernel, Nvml, Toolkit, Toolkits
 from accel_doctor.knowledge import cuda, versions
+from accel_doctor.knowledge.error_codes import NVML_ACCESS_DENIED, NVML_GPU_LOST
 from accel_doctor.parsers.host import nodes
 
 _VENDOR = "10de"
-_NO_PERMISSION, _BLOCKED, _GPU_IS_LOST, _RESET_REQUIRED = 4, 17, 15, 16
 _MIB = 1 << 20
 _PROHIBITED = 2
 _ABOVE_ANY_PID = 2**26  # with room for Windows, whose pids outgrow those of Linux
@@ -73,14 +73,14 @@ def _cuda_version(values: Json) -> versions.Version:
 def _fatal_error(seen: Json) -> int | None:
     """An error that concerns the whole GPU, not a field that this model lacks."""
     errors: dict[str, int] = seen.get("errors", {})
-    lost = (code for code in errors.values() if code in (_GPU_IS_LOST, _RESET_REQUIRED))
+    lost = (code for code in errors.values() if code in NVML_GPU_LOST)
     return next(lost, errors.get("handle"))
 
 
 def _gpu(number: int, seen: Json, error: int | None) -> Device:
     health: Health = "ok" if seen.get("done") else "unresponsive"
     if error:
-        health = "denied" if error in (_NO_PERMISSION, _BLOCKED) else "lost"
+        health = "denied" if error in NVML_ACCESS_DENIED else "lost"
     memory = seen.get("memory")
     # Headers disagree on whether `used` includes `reserved`; this difference is right either way.
     used = memory["total"] - memory["free"] - (memory["reserved"] or 0) if memory else None

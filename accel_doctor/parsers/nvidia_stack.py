@@ -17,12 +17,18 @@ from accel_doctor.facts.nvidia import (
     Visibility,
 )
 from accel_doctor.knowledge import cuda, versions
+from accel_doctor.knowledge.error_codes import CUDA_WRONG_LIBRARY, CudaError, NvmlError
 
 # Answers that a machine with no GPU gives too, when driver libraries or stubs are installed.
-_NVML_WITHOUT_GPU = (0, 9, 12, 13)
-_CUDA_WITHOUT_GPU = (None, -1, 34, 100)
-_REFUSED_BY_MASK = (100, 101)
-_FOREIGN_LIBCUDA = (34, 803, 804)
+_NVML_WITHOUT_GPU = (
+    0,
+    NvmlError.DRIVER_NOT_LOADED,
+    NvmlError.LIBRARY_NOT_FOUND,
+    NvmlError.FUNCTION_NOT_FOUND,
+)
+_CUDA_WITHOUT_GPU = (None, -1, CudaError.STUB_LIBRARY, CudaError.NO_DEVICE)
+_REFUSED_BY_MASK = (CudaError.NO_DEVICE, CudaError.INVALID_DEVICE)
+_FOREIGN_LIBCUDA = (CudaError.STUB_LIBRARY, *CUDA_WRONG_LIBRARY)
 _FIRST_WITH_NAMESPACED_PIDS = (535, 183)  # `os_find_ns_pid` in NVIDIA's open kernel modules
 
 

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from accel_doctor.api import sign
-from accel_doctor.facts.host import Host, Node
-from accel_doctor.facts.nvidia import NvidiaStack
+from accel_doctor.facts.host import Host
 from accel_doctor.facts.tickets import Ticket
 
 NO_MODULE = sign(
@@ -39,18 +38,6 @@ NOT_PASSED_IN = sign(
     "/dev/kfd … No such file or directory",
     "No supported GPU(s) detected to run this container",
 )
-
-
-def libcuda_absent(stack: NvidiaStack) -> bool:
-    return bool(stack.libcuda and stack.libcuda.load_error)
-
-
-def driver_answers(stack: NvidiaStack) -> bool:
-    return bool(stack.gpus) or stack.cuda_init == 0
-
-
-def gpu_nodes(stack: NvidiaStack) -> list[Node]:
-    return [node for node in stack.kernel.nodes if node.is_card]
 
 
 def is_contained(ticket: Ticket, host: Host) -> bool:

@@ -1,15 +1,37 @@
-"""The lines that show what each layer of the driver answered."""
+"""What NVIDIA's kernel module, NVML and libcuda answered, as conditions and as evidence."""
 
 from __future__ import annotations
 
 import re
 
 from accel_doctor.api import Outcome
+from accel_doctor.facts.host import Node
 from accel_doctor.facts.nvidia import NvidiaStack
 from accel_doctor.knowledge.error_codes import cuda_error, nvml_error
 
 
-def answers(stack: NvidiaStack) -> list[str]:
+def libcuda_absent(stack: NvidiaStack) -> bool:
+    return bool(stack.libcuda and stack.libcuda.load_error)
+
+
+def driver_responds(stack: NvidiaStack) -> bool:
+    return bool(stack.gpus) or stack.cuda_init == 0
+
+
+def gpu_nodes(stack: NvidiaStack) -> list[Node]:
+    return [node for node in stack.kernel.nodes if node.is_card]
+
+
+def lacks_driver(import_error: str) -> bool:
+    """Whether an import failed only because there is no driver, as on a login node.
+
+    That is no fault of the package, and reinstalling it changes nothing.
+    """
+    return bool(re.search(r"lib(cuda|nvidia-ml)\.so(\.1)?: cannot open shared", import_error))
+
+
+def driver_errors(stack: NvidiaStack) -> list[str]:
+    """One line of evidence for each of NVML and libcuda that did not start."""
     lines = []
     if stack.nvml and stack.nvml.init:
         origin = f", from {stack.nvml.library}" if stack.nvml.library else ""
@@ -22,19 +44,14 @@ def answers(stack: NvidiaStack) -> list[str]:
     return lines
 
 
-def lacks_driver(import_error: str) -> bool:
-    """As on a login node. That is no fault of the package, and reinstalling it changes nothing."""
-    return bool(re.search(r"lib(cuda|nvidia-ml)\.so(\.1)?: cannot open shared", import_error))
-
-
-def cards(stack: NvidiaStack) -> str:
+def nvidia_cards_on_the_bus(stack: NvidiaStack) -> str:
     addresses = ", ".join(card.address for card in stack.kernel.cards)
     return f"NVIDIA cards on the PCI bus: {addresses}." if addresses else ""
 
 
-def unless_cuda_answered(stack: NvidiaStack) -> Outcome:
+def passed_if_cuda_answered(stack: NvidiaStack) -> Outcome:
     """The outcome of a check that found nothing, and that needs cuInit's answer to be sure."""
-    if stack.libcuda and stack.libcuda.load_error:
+    if libcuda_absent(stack):
         return Outcome.not_applicable("libcuda does not load")
     if stack.cuda_init is None or (stack.libcuda and stack.libcuda.stall):
         return Outcome.undetermined("libcuda did not answer")

@@ -9,17 +9,24 @@ from accel_doctor.facts.host import Environment, Host
 from accel_doctor.facts.nvidia import NvidiaStack
 from accel_doctor.facts.tickets import Failure, Ticket
 from accel_doctor.facts.vendors import SmiReading, Stack
+from accel_doctor.knowledge.error_codes import (
+    CudaError,
+    NvmlError,
+)
 from accel_doctor_checks.common.driver_access import (
     NO_LIBRARY,
     NO_MODULE,
     NOT_PASSED_IN,
-    driver_answers,
-    gpu_nodes,
     is_contained,
-    libcuda_absent,
 )
 from accel_doctor_checks.common.libcuda_path import NOT_OURS_TO_FIND, Reach, off_the_path
-from accel_doctor_checks.common.nvidia_evidence import answers, cards
+from accel_doctor_checks.common.nvidia_evidence import (
+    driver_errors,
+    driver_responds,
+    gpu_nodes,
+    libcuda_absent,
+    nvidia_cards_on_the_bus,
+)
 from accel_doctor_checks.common.symptoms import OF_AN_UNUSABLE_DEVICE
 from accel_doctor_checks.common.vendor_stacks import cards_on_the_bus, driver_runs, for_each_stack
 
@@ -36,8 +43,6 @@ RULE = Rule(
     sources="NVIDIA/nvidia-container-toolkit, and its issue 48.",
     explains=OF_AN_UNUSABLE_DEVICE,
 )
-_UNKNOWN = 999
-_NO_DEVICE = 100
 NO_TOOLKIT = sign(
     "could not select device driver … gpu",
     "unknown or invalid runtime name: nvidia",
@@ -67,11 +72,11 @@ def container(stack: NvidiaStack, host: Host, environment: Environment, reach: R
     revoked = nodes and not any(node.accessible for node in nodes) and all(n.allowed for n in nodes)
     if libcuda_absent(stack):
         problem = "The host has an NVIDIA driver, but this container was not given its libcuda."
-    elif driver_answers(stack) or environment.in_slurm_job:
+    elif driver_responds(stack) or environment.in_slurm_job:
         return
-    elif not nodes or (stack.nvml_init == 0 and stack.cuda_init == _NO_DEVICE):
+    elif not nodes or (stack.nvml_init == 0 and stack.cuda_init == CudaError.NO_DEVICE):
         problem = "The host has an NVIDIA driver, but this container was given no GPU."
-    elif revoked or stack.nvml_init == _UNKNOWN:
+    elif revoked or stack.nvml_init == NvmlError.UNKNOWN:
         problem = (
             "This container has GPU nodes but cannot use them. A systemd reload on the host does "
             "that."
@@ -84,9 +89,9 @@ def container(stack: NvidiaStack, host: Host, environment: Environment, reach: R
         yield RULE.error(
             problem,
             [
-                cards(stack),
+                nvidia_cards_on_the_bus(stack),
                 "" if nodes else "There is no /dev/nvidiaN here.",
-                *answers(stack),
+                *driver_errors(stack),
                 *(f"{name} is {value!r}." for name, value in chosen.items() if value is not None),
             ],
             *container_fixes(host, lacks_compute=bool(stack.gpus)),

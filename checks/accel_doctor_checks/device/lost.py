@@ -8,10 +8,13 @@ from accel_doctor.facts.host import Environment, Host
 from accel_doctor.facts.nvidia import KernelLog, NvidiaStack
 from accel_doctor.facts.tickets import Ticket
 from accel_doctor.facts.vendors import Stack
-from accel_doctor.knowledge.error_codes import nvml_error
+from accel_doctor.knowledge.error_codes import (
+    NVML_GPU_LOST,
+    nvml_error,
+)
 from accel_doctor_checks.common.device_fixes import reboot
 from accel_doctor_checks.common.gpu_faults import Allocation, on_another_jobs_gpu, use_the_others
-from accel_doctor_checks.common.nvidia_evidence import answers
+from accel_doctor_checks.common.nvidia_evidence import driver_errors
 from accel_doctor_checks.common.symptoms import OF_AN_UNUSABLE_DEVICE
 from accel_doctor_checks.common.vendor_stacks import for_each_stack
 
@@ -25,7 +28,6 @@ RULE = Rule(
     sources="NVIDIA's nvml.h and Xid catalogue.",
     explains=(*OF_AN_UNUSABLE_DEVICE, "device.xid"),
 )
-_LOST_CODES = (15, 16)
 _TELL_THE_ADMINS = Fix("tell the cluster's admins, and submit the job to another node")
 GONE = sign(
     "fallen off the bus",
@@ -61,14 +63,14 @@ def on_this_machine(
         unlisted = [address for address in absent if address[:-2] in " ".join(logged).lower()]
     if gone and all(gpu in allocation.others for gpu in gone):
         yield on_another_jobs_gpu(RULE, gone)
-    elif gone or unlisted or stack.nvml_init in _LOST_CODES:
+    elif gone or unlisted or stack.nvml_init in NVML_GPU_LOST:
         names = [gpu.label for gpu in gone] + [f"The GPU at {address}" for address in unlisted]
         yield RULE.error(
             f"{', '.join(names) or 'A GPU'} no longer {'answer' if len(names) > 1 else 'answers'} "
             "the driver.",
             [
                 *(f"NVML gives {nvml_error(errors[gpu.number])} for {gpu.label}." for gpu in gone),
-                *answers(stack),
+                *driver_errors(stack),
                 *logged[-3:],
             ],
             *([_TELL_THE_ADMINS] if environment.in_slurm_job else []),

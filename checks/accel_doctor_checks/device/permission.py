@@ -7,9 +7,15 @@ from accel_doctor.facts.host import Environment, Host
 from accel_doctor.facts.nvidia import NvidiaStack
 from accel_doctor.facts.tickets import Failure, Ticket
 from accel_doctor.facts.vendors import Stack
+from accel_doctor.knowledge.error_codes import (
+    NvmlError,
+)
 from accel_doctor_checks.common.device_fixes import ASK_SLURM_FOR_A_GPU, node_access_fix, shut_out
-from accel_doctor_checks.common.driver_access import driver_answers
-from accel_doctor_checks.common.nvidia_evidence import answers, cards
+from accel_doctor_checks.common.nvidia_evidence import (
+    driver_errors,
+    driver_responds,
+    nvidia_cards_on_the_bus,
+)
 from accel_doctor_checks.common.symptoms import OF_AN_UNUSABLE_DEVICE
 from accel_doctor_checks.common.vendor_stacks import for_each_stack
 
@@ -23,7 +29,6 @@ RULE = Rule(
     sources="NVIDIA's nvml.h and cuda.h.",
     explains=OF_AN_UNUSABLE_DEVICE,
 )
-_NO_PERMISSION = 4
 REFUSED = sign(
     "NVMLError_NoPermission",
     "GPU access blocked by the operating system",
@@ -41,13 +46,13 @@ _CLOSED_NODE = r"/dev/(?:nvidia|kfd|dri/|davinci|xpu).{0,80}Permission denied"
 def on_this_machine(stack: NvidiaStack, host: Host, environment: Environment) -> Verdicts:
     closed = shut_out(stack.kernel.nodes)
     by_mode = [node for node in closed if not node.allowed]
-    refused = stack.nvml_init == _NO_PERMISSION or (
+    refused = stack.nvml_init == NvmlError.NO_PERMISSION or (
         bool(stack.gpus) and all(gpu.health == "denied" for gpu in stack.gpus)
     )
     if by_mode:
         yield RULE.error(
             "You may not open the NVIDIA device nodes.",
-            [*(f"{node.describe()}." for node in by_mode[:4]), *answers(stack)],
+            [*(f"{node.describe()}." for node in by_mode[:4]), *driver_errors(stack)],
             node_access_fix(by_mode, host),
         )
     elif environment.in_slurm_job and (
@@ -55,20 +60,24 @@ def on_this_machine(stack: NvidiaStack, host: Host, environment: Environment) ->
     ):
         yield RULE.error(
             "This Slurm job was allocated no GPU, so the node's GPUs are closed to it.",
-            [cards(stack), *answers(stack), "The driver lists no GPU that this job may use."],
+            [
+                nvidia_cards_on_the_bus(stack),
+                *driver_errors(stack),
+                "The driver lists no GPU that this job may use.",
+            ],
             ASK_SLURM_FOR_A_GPU,
         )
     elif refused or (closed and not host.container):
         yield RULE.error(
             "The driver refuses this user, or this user's cgroup, access to the GPUs.",
-            [*answers(stack), *(f"{node.describe()}." for node in stack.kernel.nodes[:4])]
+            [*driver_errors(stack), *(f"{node.describe()}." for node in stack.kernel.nodes[:4])]
             or ["NVML refuses every GPU."],
             Fix(
                 "if a scheduler runs this machine, ask it for a GPU; otherwise have the nodes "
                 "opened to you"
             ),
         )
-    elif not stack.kernel.nodes and not driver_answers(stack):
+    elif not stack.kernel.nodes and not driver_responds(stack):
         yield Outcome.not_applicable("there are no device nodes")
 
 

@@ -7,15 +7,15 @@ import re
 from accel_doctor.api import Fix
 from accel_doctor.facts.host import Environment, Host
 from accel_doctor.facts.nvidia import DriverOffers, NvidiaStack
+from accel_doctor.knowledge.error_codes import (
+    CUDA_WRONG_LIBRARY,
+    CudaError,
+)
 from accel_doctor_checks.common.loader_fixes import folder_of, without
-
-STUB_ERROR = 34
-MISMATCH = 803
-COMPAT_UNSUPPORTED = 804
 
 
 def stub_loads(stack: NvidiaStack) -> bool:
-    return stack.cuda_init == STUB_ERROR or has_stub_nvml(stack)
+    return stack.cuda_init == CudaError.STUB_LIBRARY or has_stub_nvml(stack)
 
 
 def has_stub_nvml(stack: NvidiaStack) -> bool:
@@ -23,7 +23,7 @@ def has_stub_nvml(stack: NvidiaStack) -> bool:
 
 
 def compat_fails(stack: NvidiaStack, offers: DriverOffers) -> bool:
-    if not stack.libcuda or stack.cuda_init not in (MISMATCH, COMPAT_UNSUPPORTED):
+    if not stack.libcuda or stack.cuda_init not in CUDA_WRONG_LIBRARY:
         return False
     library = stack.libcuda.library or ""
     if re.search(r"/(cuda-)?compat[^/]*/", library):
@@ -32,7 +32,9 @@ def compat_fails(stack: NvidiaStack, offers: DriverOffers) -> bool:
     if not stack.nvml or stack.nvml.init != 0:
         return False
     apart = folder_of(library) != folder_of(stack.nvml.library)
-    return stack.cuda_init == COMPAT_UNSUPPORTED or (apart and library in offers.entry_of)
+    return stack.cuda_init == CudaError.COMPAT_NOT_SUPPORTED_ON_DEVICE or (
+        apart and library in offers.entry_of
+    )
 
 
 def get_it_off_the_path(

@@ -7,10 +7,13 @@ from accel_doctor.facts.host import Environment, Host
 from accel_doctor.facts.nvidia import DriverOffers, NvidiaStack
 from accel_doctor.facts.tickets import Ticket
 from accel_doctor.facts.vendors import SmiReading
+from accel_doctor.knowledge.error_codes import (
+    CudaError,
+)
 from accel_doctor_checks.common.device_fixes import reboot
-from accel_doctor_checks.common.nvidia_evidence import answers, unless_cuda_answered
+from accel_doctor_checks.common.nvidia_evidence import driver_errors, passed_if_cuda_answered
 from accel_doctor_checks.common.symptoms import OF_AN_UNUSABLE_DEVICE
-from accel_doctor_checks.driver._libraries import MISMATCH, compat_fails, get_it_off_the_path
+from accel_doctor_checks.driver._libraries import compat_fails, get_it_off_the_path
 from accel_doctor_checks.driver._messages import (
     ERROR_803,
     ERROR_804,
@@ -35,14 +38,16 @@ def on_this_machine(
     stack: NvidiaStack, host: Host, environment: Environment, offers: DriverOffers
 ) -> Verdicts:
     if not stack.libcuda or not compat_fails(stack, offers):
-        yield unless_cuda_answered(stack)
+        yield passed_if_cuda_answered(stack)
         return
     problem = (
-        "does not fit the kernel driver" if stack.cuda_init == MISMATCH else "cannot serve this GPU"
+        "does not fit the kernel driver"
+        if stack.cuda_init == CudaError.SYSTEM_DRIVER_MISMATCH
+        else "cannot serve this GPU"
     )
     yield RULE.error(
         f"A forward-compatibility libcuda loads in place of the driver's own, and {problem}.",
-        [*answers(stack), f"The driver is {stack.driver_version}."],
+        [*driver_errors(stack), f"The driver is {stack.driver_version}."],
         get_it_off_the_path([stack.libcuda.library], host, environment, offers),
     )
 

@@ -6,7 +6,10 @@ from accel_doctor.api import Fix, Rule, Verdicts, check, sign, ticket_check
 from accel_doctor.facts.host import Host
 from accel_doctor.facts.nvidia import NvidiaStack
 from accel_doctor.facts.tickets import Ticket
-from accel_doctor_checks.common.nvidia_evidence import answers, unless_cuda_answered
+from accel_doctor.knowledge.error_codes import (
+    CudaError,
+)
+from accel_doctor_checks.common.nvidia_evidence import driver_errors, passed_if_cuda_answered
 from accel_doctor_checks.common.symptoms import OF_AN_UNUSABLE_DEVICE
 
 RULE = Rule(
@@ -21,7 +24,6 @@ RULE = Rule(
     explains=OF_AN_UNUSABLE_DEVICE,
     listed_after=("driver", "container", "device.lost", "device.permission"),
 )
-_NOT_READY = 802
 FABRIC = sign(
     "system not yet initialized",
     "CUDA_ERROR_SYSTEM_NOT_READY",
@@ -36,14 +38,14 @@ FABRIC = sign(
 
 @check(RULE)
 def on_this_machine(stack: NvidiaStack, host: Host) -> Verdicts:
-    if stack.cuda_init != _NOT_READY:
-        yield unless_cuda_answered(stack)
+    if stack.cuda_init != CudaError.SYSTEM_NOT_READY:
+        yield passed_if_cuda_answered(stack)
         return
     where, switches = " on the host" if host.container else "", stack.kernel.nvswitches
     if stack.kernel.bus_read and not switches:
         yield RULE.error(
             "CUDA is waiting for an NVSwitch fabric that this machine cannot see.",
-            [*answers(stack), "The PCI bus shows no NVSwitch, as in a virtual machine."],
+            [*driver_errors(stack), "The PCI bus shows no NVSwitch, as in a virtual machine."],
             Fix(
                 "ask whoever runs the hypervisor to start the fabric manager there, or to pass the "
                 "NVSwitches through: with none on the bus, it cannot start here"
@@ -56,7 +58,7 @@ def on_this_machine(stack: NvidiaStack, host: Host) -> Verdicts:
         return
     yield RULE.error(
         "CUDA is waiting for the NVSwitch fabric manager, which is not running or not ready.",
-        [*answers(stack), f"The PCI bus shows {switches} NVSwitches." if switches else ""],
+        [*driver_errors(stack), f"The PCI bus shows {switches} NVSwitches." if switches else ""],
         Fix(
             f"start the fabric manager{where}",
             [host.as_root("systemctl", "enable", "--now", "nvidia-fabricmanager")],

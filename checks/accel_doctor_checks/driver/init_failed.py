@@ -8,9 +8,12 @@ from accel_doctor.api import Fix, Rule, Verdicts, check, sign, ticket_check
 from accel_doctor.facts.host import Host
 from accel_doctor.facts.nvidia import KernelLog, NvidiaStack
 from accel_doctor.facts.tickets import Ticket
-from accel_doctor.knowledge.error_codes import cuda_error
+from accel_doctor.knowledge.error_codes import (
+    CudaError,
+    cuda_error,
+)
 from accel_doctor_checks.common.device_fixes import read_the_log, reboot
-from accel_doctor_checks.common.nvidia_evidence import answers, unless_cuda_answered
+from accel_doctor_checks.common.nvidia_evidence import driver_errors, passed_if_cuda_answered
 from accel_doctor_checks.common.symptoms import OF_AN_UNUSABLE_DEVICE
 
 RULE = Rule(
@@ -25,8 +28,6 @@ RULE = Rule(
     explains=OF_AN_UNUSABLE_DEVICE[1:],
     last_resort=True,
 )
-_UNAVAILABLE = 46
-_MPS_UNREACHABLE = 805
 NO_START = sign(
     "CUDA unknown error",
     "CUDA driver initialization failed",
@@ -40,11 +41,11 @@ NO_START = sign(
 @check(RULE)
 def on_this_machine(stack: NvidiaStack, host: Host, log: KernelLog | None) -> Verdicts:
     if not stack.cuda_init:
-        yield unless_cuda_answered(stack)
+        yield passed_if_cuda_answered(stack)
         return
     yield RULE.error(
         f"CUDA does not start: {cuda_error(stack.cuda_init)}.",
-        [*answers(stack), *(log.other_lines[-3:] if log else ())],
+        [*driver_errors(stack), *(log.other_lines[-3:] if log else ())],
         *_fixes(stack, host),
     )
 
@@ -71,10 +72,10 @@ def _fixes(stack: NvidiaStack, host: Host) -> Iterator[Fix]:
             [host.as_root("nvidia-smi", "-i", str(gpu.number), "-mig", "0")],
             "changes-system",
         )
-    if stack.cuda_init == _UNAVAILABLE:
+    if stack.cuda_init == CudaError.DEVICE_UNAVAILABLE:
         step = host.as_root("nvidia-smi", "--compute-mode=DEFAULT")
         yield Fix(f"let several processes share each GPU{where}", [step], "changes-system")
-    elif stack.cuda_init == _MPS_UNREACHABLE:
+    elif stack.cuda_init == CudaError.MPS_CONNECTION_FAILED:
         yield Fix("start the MPS daemon", [["nvidia-cuda-mps-control", "-d"]], "changes-system")
     elif host.jetson and host.user and not host.is_root:
         step = ("sudo", "usermod", "-aG", "video", host.user)

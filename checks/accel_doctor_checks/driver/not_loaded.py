@@ -11,18 +11,26 @@ from accel_doctor.facts.setup import Setup
 from accel_doctor.facts.tickets import Failure, Ticket
 from accel_doctor.facts.torch import TorchImport
 from accel_doctor.facts.vendors import SmiReading, Stack
+from accel_doctor.knowledge.error_codes import (
+    CudaError,
+    NvmlError,
+)
 from accel_doctor_checks.common.device_fixes import install_driver, read_the_log
 from accel_doctor_checks.common.driver_access import (
     NO_LIBRARY,
     NO_MODULE,
     NOT_PASSED_IN,
-    driver_answers,
-    gpu_nodes,
     is_contained,
-    libcuda_absent,
 )
 from accel_doctor_checks.common.libcuda_path import NOT_OURS_TO_FIND, Reach, off_the_path
-from accel_doctor_checks.common.nvidia_evidence import answers, cards, unless_cuda_answered
+from accel_doctor_checks.common.nvidia_evidence import (
+    driver_errors,
+    driver_responds,
+    gpu_nodes,
+    libcuda_absent,
+    nvidia_cards_on_the_bus,
+    passed_if_cuda_answered,
+)
 from accel_doctor_checks.common.symptoms import OF_AN_UNUSABLE_DEVICE
 from accel_doctor_checks.common.vendor_stacks import cards_on_the_bus, driver_runs, for_each_stack
 from accel_doctor_checks.driver._libraries import stub_loads
@@ -49,8 +57,6 @@ RULE = Rule(
         "device.permission",
     ),
 )
-_DRIVER_NOT_LOADED = 9
-_NO_DEVICE = 100
 
 
 @check(RULE)
@@ -64,23 +70,23 @@ def not_loaded(stack: NvidiaStack, host: Host, reach: Reach) -> Verdicts:
         yield RULE.error(
             f"The kernel module ({stack.driver_version}) is loaded, but the driver's libcuda is "
             "not installed.",
-            answers(stack),
+            driver_errors(stack),
             install_driver(host, "install the whole NVIDIA driver with its compute libraries"),
         )
-    elif driver_answers(stack):
+    elif driver_responds(stack):
         return
     elif (not kernel.version and kernel.cards) or _module_took_no_card(stack, host):
         rivals = sorted({card.driver for card in kernel.cards if card.driver} - {"nvidia"})
         yield RULE.error(
             "An NVIDIA card is present, but NVIDIA's driver is not running it.",
             [
-                cards(stack),
+                nvidia_cards_on_the_bus(stack),
                 f"No nvidia module is loaded in kernel {host.kernel}."
                 if not kernel.version
                 else "",
                 f"The card is bound to {', '.join(rivals)}." if rivals else "",
                 "Secure Boot is on, and refuses unsigned modules." if host.secure_boot else "",
-                *answers(stack),
+                *driver_errors(stack),
             ],
             *_load_fixes(stack, host, rivals),
         )
@@ -100,7 +106,7 @@ def not_supplied(stack: NvidiaStack, host: Host, imported: TorchImport | None) -
     if host.manages_driver:
         yield Outcome.not_applicable("the driver is a module of this system")
     elif not libcuda or stub_loads(stack) or (host.container and libcuda.load_error):
-        yield unless_cuda_answered(stack)
+        yield passed_if_cuda_answered(stack)
     elif stack.kernel.lent_by_windows and _passes_over_windows(stack):
         yield _shadowed(stack)
     elif (
@@ -108,14 +114,16 @@ def not_supplied(stack: NvidiaStack, host: Host, imported: TorchImport | None) -
     ):
         # Our own Python may be 32-bit, so only torch's word makes it certain.
         yield Outcome.undetermined("NVML answers, but nvcuda.dll does not load in accel-doctor")
-    elif libcuda.load_error or (libcuda.init == _NO_DEVICE and not stack.gpus and not host.jetson):
+    elif libcuda.load_error or (
+        libcuda.init == CudaError.NO_DEVICE and not stack.gpus and not host.jetson
+    ):
         yield RULE.error(
             "NVIDIA's driver is absent or incomplete, so CUDA cannot start.",
-            answers(stack),
+            driver_errors(stack),
             install_driver(host, "install NVIDIA's driver afresh"),
         )
     else:
-        yield unless_cuda_answered(stack)
+        yield passed_if_cuda_answered(stack)
 
 
 @for_each_stack(RULE)
@@ -179,11 +187,11 @@ def _module_took_no_card(stack: NvidiaStack, host: Host) -> bool:
         return True
     # With the nodes in place, this answer cannot come from a container's isolation.
     reachable = bool(gpu_nodes(stack)) or not host.container
-    return stack.nvml_init == _DRIVER_NOT_LOADED and reachable and not stub_loads(stack)
+    return stack.nvml_init == NvmlError.DRIVER_NOT_LOADED and reachable and not stub_loads(stack)
 
 
 def _load_fixes(stack: NvidiaStack, host: Host, rivals: list[str]) -> Iterator[Fix]:
-    installed = stack.kernel.module_on_disk or stack.nvml_init == _DRIVER_NOT_LOADED
+    installed = stack.kernel.module_on_disk or stack.nvml_init == NvmlError.DRIVER_NOT_LOADED
     # From inside a container the host's modules cannot be seen, so loading is worth a try.
     if (installed or host.container) and not rivals:
         where = " on the host" if host.container else ""
@@ -213,7 +221,7 @@ def _shadowed(stack: NvidiaStack) -> Finding:
     )
     return RULE.error(
         f"Windows lends WSL its driver in {WSL_LIBRARIES}, but {problem}.",
-        answers(stack),
+        driver_errors(stack),
         Fix(
             "put Windows' libraries first", [SetEnv("LD_LIBRARY_PATH", WSL_LIBRARIES, prepend=True)]
         ),

@@ -6,10 +6,12 @@ from accel_doctor.api import Rule, Verdicts, check, sign, ticket_check
 from accel_doctor.facts.host import Environment, Host
 from accel_doctor.facts.nvidia import DriverOffers, NvidiaStack
 from accel_doctor.facts.tickets import Failure, Ticket
-from accel_doctor_checks.common.nvidia_evidence import answers, unless_cuda_answered
+from accel_doctor.knowledge.error_codes import (
+    CudaError,
+)
+from accel_doctor_checks.common.nvidia_evidence import driver_errors, passed_if_cuda_answered
 from accel_doctor_checks.common.symptoms import OF_AN_UNUSABLE_DEVICE
 from accel_doctor_checks.driver._libraries import (
-    STUB_ERROR,
     get_it_off_the_path,
     has_stub_nvml,
     stub_loads,
@@ -43,14 +45,18 @@ def on_this_machine(
     stack: NvidiaStack, host: Host, environment: Environment, offers: DriverOffers
 ) -> Verdicts:
     if not stub_loads(stack):
-        yield unless_cuda_answered(stack)
+        yield passed_if_cuda_answered(stack)
         return
-    libraries = [stack.libcuda.library] if stack.libcuda and stack.cuda_init == STUB_ERROR else []
+    libraries = (
+        [stack.libcuda.library]
+        if stack.libcuda and stack.cuda_init == CudaError.STUB_LIBRARY
+        else []
+    )
     libraries += [stack.nvml.library] if stack.nvml and has_stub_nvml(stack) else []
     yield RULE.found(
         "error" if stack.cuda_init else "warning",  # NCCL and monitors need NVML
         f"{libraries[0] or 'libcuda'} is a stub for linking, and loads in place of the driver.",
-        answers(stack),
+        driver_errors(stack),
         get_it_off_the_path(libraries, host, environment, offers),
     )
 

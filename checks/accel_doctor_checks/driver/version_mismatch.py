@@ -9,12 +9,14 @@ from accel_doctor.facts.host import SYSTEM_FOLDERS, Environment, Host
 from accel_doctor.facts.nvidia import DRIVER_FOLDERS, DriverOffers, NvidiaStack
 from accel_doctor.facts.tickets import Ticket
 from accel_doctor.facts.vendors import SmiReading
+from accel_doctor.knowledge.error_codes import (
+    CUDA_WRONG_LIBRARY,
+    NvmlError,
+)
 from accel_doctor_checks.common.device_fixes import reboot
-from accel_doctor_checks.common.nvidia_evidence import answers
+from accel_doctor_checks.common.nvidia_evidence import driver_errors
 from accel_doctor_checks.common.symptoms import OF_AN_UNUSABLE_DEVICE
 from accel_doctor_checks.driver._libraries import (
-    COMPAT_UNSUPPORTED,
-    MISMATCH,
     compat_fails,
     get_it_off_the_path,
 )
@@ -31,17 +33,14 @@ RULE = Rule(
     sources="NVIDIA's nvml.h and cuda.h.",
     explains=OF_AN_UNUSABLE_DEVICE,
 )
-_NVML_MISMATCH = 18
 
 
 @check(RULE)
 def on_this_machine(
     stack: NvidiaStack, host: Host, environment: Environment, offers: DriverOffers
 ) -> Verdicts:
-    cuda_differs = stack.cuda_init in (MISMATCH, COMPAT_UNSUPPORTED) and not compat_fails(
-        stack, offers
-    )
-    if stack.nvml_init != _NVML_MISMATCH and not cuda_differs:
+    cuda_differs = stack.cuda_init in CUDA_WRONG_LIBRARY and not compat_fails(stack, offers)
+    if stack.nvml_init != NvmlError.LIB_RM_VERSION_MISMATCH and not cuda_differs:
         if stack.nvml_init != 0 and stack.cuda_init != 0:
             yield Outcome.undetermined("neither driver library started")
         return
@@ -64,7 +63,7 @@ def on_this_machine(
         "warning" if stack.cuda_init == 0 and library in offers.entry_of else "error",
         f"The loaded kernel {module} and the driver's libraries{f' ({named[1]})' if named else ''} "
         "are different versions.",
-        answers(stack),
+        driver_errors(stack),
         *fixes,
     )
 
