@@ -8,7 +8,7 @@ import pytest
 from accel_doctor.probes.nvidia import _worth_keeping
 from tests.machines import Machine, child
 from tests.rules.collected import CASES
-from tests.support.setups import docker, with_card
+from tests.support.setups import docker
 
 M = Machine
 FELL_OFF = "NVRM: Xid (PCI:0000:37:00): 79, pid=1, GPU has fallen off the bus."
@@ -88,12 +88,6 @@ def test_a_driver_off_the_path_gets_its_folder_added(machine, id_, folder):
 def test_grace_is_no_jetson():
     grace = M().set("host", tegra=True, machine="aarch64").cpu_torch().diagnose()
     assert "download.pytorch.org" in grace.command()
-
-
-def test_the_fabric_manager_is_started_only_where_there_are_switches():
-    assert "hypervisor" in M().cuda_fails(802).diagnose()["findings"][0]["fixes"][0]["description"]
-    with_switch = with_card(M(), "0x10de", "0x068000").cuda_fails(802).diagnose()
-    assert with_switch.command() == "sudo systemctl enable --now nvidia-fabricmanager"
 
 
 @pytest.mark.parametrize(

@@ -41,6 +41,11 @@ def node_access_fix(closed: Sequence[Node], host: Host) -> Fix:
     )
 
 
+def on_the_host(host: Host) -> str:
+    """The words that send a user in a container to its host, where the driver is managed."""
+    return " on the host" if host.container else ""
+
+
 def reboot(host: Host, why: str = "") -> Fix:
     if host.windows or host.wsl:
         return Fix(f"restart Windows{why}", risk="loses-work")

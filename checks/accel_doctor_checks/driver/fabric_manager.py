@@ -1,14 +1,15 @@
-"""driver.fabric-manager: the NVSwitch fabric is not ready."""
+"""driver.fabric-manager: on NVSwitch hosts, CUDA waits for a service that is not running."""
 
 from __future__ import annotations
+
+from collections.abc import Iterator
 
 from accel_doctor.api import Fix, Rule, Verdicts, check, sign, ticket_check
 from accel_doctor.facts.host import Host
 from accel_doctor.facts.nvidia import NvidiaStack
 from accel_doctor.facts.tickets import Ticket
-from accel_doctor.knowledge.error_codes import (
-    CudaError,
-)
+from accel_doctor.knowledge.error_codes import CudaError
+from accel_doctor_checks.common.device_fixes import on_the_host
 from accel_doctor_checks.common.nvidia_evidence import driver_errors, passed_if_cuda_answered
 from accel_doctor_checks.common.symptoms import OF_AN_UNUSABLE_DEVICE
 
@@ -24,7 +25,7 @@ RULE = Rule(
     explains=OF_AN_UNUSABLE_DEVICE,
     listed_after=("driver", "container", "device.lost", "device.permission"),
 )
-FABRIC = sign(
+MESSAGES = sign(
     "system not yet initialized",
     "CUDA_ERROR_SYSTEM_NOT_READY",
     "cudaErrorSystemNotReady",
@@ -34,6 +35,8 @@ FABRIC = sign(
     "fabric manager NVIDIA GPU driver interface version … match",
     "Failed to start NVIDIA fabric manager",
 )
+SUMMARY = "CUDA is waiting for the NVSwitch fabric manager, which is not running or not ready."
+SERVICE = "nvidia-fabricmanager"
 
 
 @check(RULE)
@@ -41,51 +44,42 @@ def on_this_machine(stack: NvidiaStack, host: Host) -> Verdicts:
     if stack.cuda_init != CudaError.SYSTEM_NOT_READY:
         yield passed_if_cuda_answered(stack)
         return
-    where, switches = " on the host" if host.container else "", stack.kernel.nvswitches
-    if stack.kernel.bus_read and not switches:
-        yield RULE.error(
-            "CUDA is waiting for an NVSwitch fabric that this machine cannot see.",
-            [*driver_errors(stack), "The PCI bus shows no NVSwitch, as in a virtual machine."],
-            Fix(
-                "ask whoever runs the hypervisor to start the fabric manager there, or to pass the "
-                "NVSwitches through: with none on the bus, it cannot start here"
-            ),
-            Fix(
-                "if this is a physical server, read why its fabric manager is not ready",
-                [["systemctl", "status", "nvidia-fabricmanager"]],
-            ),
-        )
-        return
-    yield RULE.error(
-        "CUDA is waiting for the NVSwitch fabric manager, which is not running or not ready.",
-        [*driver_errors(stack), f"The PCI bus shows {switches} NVSwitches." if switches else ""],
-        Fix(
-            f"start the fabric manager{where}",
-            [host.as_root("systemctl", "enable", "--now", "nvidia-fabricmanager")],
-            "changes-system",
-        ),
-        Fix(
-            f"if it is absent or will not start, install nvidia-fabricmanager at exactly the "
-            f"driver's version, {stack.driver_version}",
-            risk="changes-system",
-        ),
-    )
+    evidence, switches = driver_errors(stack), None
+    if stack.kernel.bus_read:
+        switches = stack.kernel.nvswitches
+        evidence.append(f"NVSwitches on the PCI bus: {switches}.")
+    yield RULE.error(SUMMARY, evidence, *fixes(host, switches, stack.driver_version))
 
 
 @ticket_check(RULE)
-def in_a_log(ticket: Ticket) -> Verdicts:
-    if quote := ticket.shows(FABRIC):
-        yield RULE.reported(
-            "CUDA is waiting for the NVSwitch fabric manager, which is not running or not ready.",
-            [quote],
-            Fix(
-                "install nvidia-fabricmanager on the host at exactly the driver's version, and "
-                "start it",
-                [("sudo", "systemctl", "enable", "--now", "nvidia-fabricmanager")],
-                "changes-system",
-            ),
-            Fix(
-                "in a virtual machine whose lspci shows no NVSwitch, have it started on the "
-                "hypervisor"
-            ),
+def in_a_log(ticket: Ticket, host: Host) -> Verdicts:
+    if line := ticket.shows(MESSAGES):
+        yield RULE.reported(SUMMARY, [line], *fixes(host))
+
+
+def fixes(host: Host, switches: int | None = None, driver: str | None = None) -> Iterator[Fix]:
+    """The best fix first. `switches` and `driver` are None when unknown, as they are in a log."""
+    if switches == 0:
+        yield Fix(
+            "ask whoever runs the hypervisor to start the fabric manager there, or to pass the "
+            "NVSwitches through: it cannot start in a virtual machine that has none"
+        )
+        yield Fix(
+            "if this is a physical server, read why its fabric manager is not ready",
+            [["systemctl", "status", SERVICE]],
+        )
+        return
+    yield Fix(
+        f"start the fabric manager{on_the_host(host)}",
+        [host.as_root("systemctl", "enable", "--now", SERVICE)],
+        "changes-system",
+    )
+    version = f"the driver's version, {driver}" if driver else "the driver's version"
+    yield Fix(
+        f"if it is absent or will not start, install {SERVICE} at exactly {version}",
+        risk="changes-system",
+    )
+    if switches is None:
+        yield Fix(
+            "in a virtual machine whose lspci shows no NVSwitch, have it started on the hypervisor"
         )
