@@ -33,8 +33,10 @@ def assert_still_callable(released, current):
     kept = []
     for parameter in current:
         required = parameter.partition("=")[0]
-        if parameter in released or required in released:
-            kept.append(parameter if parameter in released else required)
+        # The record has "..." for a default that is an object: it only has to stay optional.
+        optional = f"{required}=..." if "=" in parameter else required
+        if same := {parameter, required, optional}.intersection(released):
+            kept += same
         else:
             assert "=" in parameter or parameter.startswith("var_"), f"{parameter} is required"
     assert kept == released
