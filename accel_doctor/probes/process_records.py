@@ -66,20 +66,20 @@ def windows_record(pid: int) -> Json | None:
 
     Windows has no uids, so our own account gets the viewer's 0 and any other gets -1.
     """
-    known = processes.ask(pid, lambda process: process.as_dict(["name", "ppid", "username", "exe"]))
-    if not known or not known["name"] or not known["username"]:
+    owner = processes.ask(pid, lambda process: process.username())
+    if not owner:
         return None
-    is_ours = known["username"] == processes.ask(os.getpid(), lambda process: process.username())
+    is_ours = owner == processes.ask(os.getpid(), lambda process: process.username())
     return {
         "pid": pid,
-        "ppid": known["ppid"] or 0,
+        "ppid": processes.ask(pid, lambda process: process.ppid()) or 0,
         "started": 0,
         "group": 0,
         "uid": 0 if is_ours else -1,
-        "user": known["username"].rpartition("\\")[2],
-        "name": known["name"],
+        "user": owner.rpartition("\\")[2],
+        "name": processes.ask(pid, lambda process: process.name()) or "?",
         "age_s": processes.age_s(pid),
-        "executable": known["exe"],
+        "executable": processes.ask(pid, lambda process: process.exe()),
         "private": _private_details(pid, processes.arguments(pid)),
     }
 
