@@ -51,7 +51,6 @@ _RELEVANT = re.compile(
     r"^\W*(?:true|false|none|\d[\w.+]*)\W*$|\d\.\d+\+|"  # what a prompt answered
     r"[|{}]|[+=]-?-?[-=]{3}|/dev/|\d{4}:\w\w:\w\w\.\d|\d%|(?:total|used|number|usage|mem) ?:"
 )
-_OUR_VARIABLES = rf"^{KNOWN_NAME}$"
 _ASSIGNMENT = r"""\b([A-Z][A-Z0-9_]{2,60})=("[^"\n]*"|'[^'\n]*'|\S+)"""
 # What follows the first "=" in a comparison, or in a requirement of pip or of conda.
 _COMPARED_VALUE = r"=.*|\d{1,4}(?:\.(?:\d{1,4}|\*)){1,2}(?:(?:[+=,]|a\d|b\d|rc|\.post|\.dev).*)?\W*"
@@ -109,8 +108,4 @@ def relevant(text: str, signs: list[Sign]) -> str:
             seen[shape] += 1
             if seen[shape] <= _REPEATS_KEPT or "|" in line or line.startswith("+-"):
                 kept.append(line)
-    return re.sub(
-        r"""\b([A-Z][A-Z0-9_]{2,60})=("[^"\n]*"|'[^'\n]*'|\S+)""",
-        lambda match: match[0] if re.search(_OUR_VARIABLES, match[1]) else f"{match[1]}=<dropped>",
-        "\n".join(kept),
-    )
+    return without_unknown_variables("\n".join(kept))

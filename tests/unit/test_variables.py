@@ -9,6 +9,7 @@ from accel_doctor.facts.tickets import Ticket
 from accel_doctor.knowledge.variables import is_known, is_per_job
 from accel_doctor.parsers.tickets.system import variables_in
 from accel_doctor.tickets.cleaning import without_unknown_variables
+from tests.tickets.pasted import triage
 
 SECRET, HOST, ADDRESS = "aubergine7", "kestrel12", "10.11.12.13"
 KEPT = {
@@ -95,3 +96,9 @@ def test_advice_and_comparisons_set_no_variable(line):
 def test_only_the_launchers_variables_differ_between_healthy_jobs():
     assert all(map(is_per_job, ["RANK", "MASTER_ADDR", "TORCHELASTIC_RUN_ID", "SLURM_JOB_ID"]))
     assert not any(map(is_per_job, ["NCCL_IB_DISABLE", "CUDA_VISIBLE_DEVICES"]))
+
+
+def test_a_ticket_keeps_a_pin_in_capitals():
+    report = triage("MMCV==2.2.0 is installed, with HF_HOME=/srv/cache and NCCL_DEBUG=INFO")
+    text = report["captures"]["ticket"]["text"]
+    assert text == "MMCV==2.2.0 is installed, with HF_HOME=<dropped> and NCCL_DEBUG=INFO"
