@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import os
 import stat
 from collections.abc import Iterator
@@ -12,39 +11,36 @@ from typing import IO
 from accel_doctor.engine.model import UsageError
 
 _USUAL_BYTES = 100_000
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "gb18030", "cp1252"]
+# Nearly any bytes are valid in these, so they are offered only for bytes that include a zero.
+_UNMARKED_UTF_16 = ["utf_16_le", "utf_16_be"]
 
 
-def wide_encoding(head: bytes) -> str | None:
-    """The encoding that a byte-order mark gives, or the zeros of UTF-16 without one."""
-    for mark, name in _MARKS:
-        if head.startswith(mark):
-            return name
-    even, odd = head[:400:2].count(0), head[1:400:2].count(0)
-    if max(even, odd) > len(head[:400]) / 5 and min(even, odd) * 10 < max(even, odd):
-        return "utf-16-le" if odd > even else "utf-16-be"
-    return None
+def encoding_of(data: bytes) -> str:
+    """The encoding of a file that starts with these bytes. Decode it with errors="replace"."""
+    from charset_normalizer import from_bytes
+
+    match = from_bytes(
+        _whole_lines(data),
+        cp_isolation=_ENCODINGS + (_UNMARKED_UTF_16 if b"\0" in data else []),
+        threshold=1.0,  # Tables, progress bars and colour codes are not a sign of a wrong encoding.
+        preemptive_behaviour=False,  # A traceback may quote `encoding="cp1252"`.
+    ).best()
+    # No encoding fits a log with damaged characters, and one that starts as ASCII may not stay so.
+    return "utf_8" if match is None or match.encoding == "ascii" else match.encoding
+
+
+def _whole_lines(data: bytes) -> bytes:
+    """The part to judge by. One character that `head` or `tail` cut would rule out its encoding."""
+    end = data.rfind(b"\n")
+    if b"\0" in data:  # UTF-16 needs its byte-order mark, and an even number of bytes.
+        return data[: end + end % 2] or data
+    inner_lines = data[data.find(b"\n") + 1 : end + 1]
+    return data if inner_lines.isascii() else inner_lines
 
 
 def decode(data: bytes) -> str:
-    if encoding := wide_encoding(data):
-        return data.decode(encoding, "replace")
-    try:
-        return data.decode()
-    except UnicodeDecodeError:
-        lenient = data.decode(errors="replace")
-    # A few bad bytes among good characters are a cut, and not another encoding.
-    if len(lenient) - len(lenient.encode("ascii", "ignore")) > 3 * lenient.count("\ufffd"):
-        return lenient
-    try:
-        return data.decode("gb18030")
-    except UnicodeDecodeError:
-        return data.decode("cp1252", "replace")
+    return data.decode(encoding_of(data), "replace").removeprefix("\ufeff")
 
 
 @contextmanager

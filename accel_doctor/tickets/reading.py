@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import IO, NamedTuple
 
-from accel_doctor.engine.inputs import decode, opened, wide_encoding
+from accel_doctor.engine.inputs import decode, encoding_of, opened
 from accel_doctor.engine.model import Json, UsageError
 from accel_doctor.engine.signs import Sign
 from accel_doctor.tickets.saved import LIMIT_MIB, looks_like_report, split_report
@@ -54,13 +54,15 @@ def _read(file: IO[bytes], name: str, signs: list[Sign]) -> Input:
 def _is_binary(text: str) -> bool:
     """A log can have a run of zeros where its machine crashed, or one between variables."""
     start = text[:8000].encode(errors="replace")
-    odd = len(start) - len(start.translate(None, _CONTROLS))
-    scattered = len([piece for piece in start.split(b"\0") if piece]) - 1
-    return odd + scattered > len(start) / 25 or (b"\0" in start and not start.strip(b"\0"))
+    controls = len(start) - len(start.translate(None, _CONTROLS))
+    scattered_zeros = len([piece for piece in start.split(b"\0") if piece]) - 1
+    return controls + scattered_zeros > len(start) / 25 or (
+        b"\0" in start and not start.strip(b"\0")
+    )
 
 
 def _blocks(head: bytes, file: IO[bytes], name: str) -> Iterator[str]:
-    decoder = codecs.getincrementaldecoder(wide_encoding(head) or "utf-8")("replace")
+    decoder = codecs.getincrementaldecoder(encoding_of(head))("replace")
     total = line = 0
     for data in chain([head], iter(lambda: file.read(_BLOCK_BYTES), b"")):
         last_end = max(data.rfind(b"\n"), data.rfind(b"\r"))
