@@ -129,6 +129,7 @@ class Section(NamedTuple):
     lines: Sequence[str] = ()
     columns: Sequence[str] = ()
     rows: Sequence[Sequence[str]] = ()
+    beneath: Sequence[str] = ()  # the columns that go beneath each row when the table is too wide
 
 
 def shortened(quote: str) -> str:

@@ -75,8 +75,12 @@ def shells_of(resolver: Resolver) -> tuple[str, ...]:
 
 
 def section_json(section: Section) -> Json:
-    rows = [list(row) for row in section.rows]
-    return {"lines": list(section.lines), "columns": list(section.columns), "rows": rows}
+    return {
+        "lines": list(section.lines),
+        "columns": list(section.columns),
+        "rows": [list(row) for row in section.rows],
+        "beneath": list(section.beneath),
+    }
 
 
 def _device(vendor: str, device: Device) -> Json:

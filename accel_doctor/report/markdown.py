@@ -30,7 +30,8 @@ def render(report: Json) -> str:
 
 
 def _finding(finding: Json) -> Iterator[str]:
-    yield f"### {finding['severity']}: `{finding['id']}`" + " (ignored)" * finding["ignored"]
+    note = " (ignored)" if finding["ignored"] else ""
+    yield f"### {finding['severity']}: `{finding['id']}`{note}"
     yield _plain(finding["summary"])
     if finding["evidence"]:
         yield _fenced("\n".join(finding["evidence"]))
@@ -57,9 +58,8 @@ def _fenced(text: str, language: str = "") -> str:
 
 
 def _table(columns: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    lines = [
-        [*map(_plain, columns)],
-        ["---"] * len(columns),
-        *([*map(_plain, row)] for row in rows),
-    ]
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+    from tabulate import tabulate
+
+    cells = [[_plain(cell) for cell in row] for row in rows]
+    # Cells are not padded: one long reason would multiply the size of a ticket.
+    return tabulate(cells, [*map(_plain, columns)], "github", disable_numparse=True, stralign=None)

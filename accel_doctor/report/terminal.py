@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import zip_longest
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple, TextIO
 
 from accel_doctor.engine.model import Json
 from accel_doctor.report.text import RISK_NOTES, printable, tally
 
+_WIDEST_PROSE = 110
 _ANSI = {"red": "31", "green": "32", "yellow": "33", "blue": "34", "cyan": "36"}
 _COLOURS = {
     "error": "red",
@@ -25,21 +25,25 @@ _COLOURS = {
 class Screen(NamedTuple):
     colour: bool = False
     width: int | None = None  # None: never wrap, so that a pipe can be searched
+    table_width: int | None = None  # where it differs from the width of prose
 
     @staticmethod
     def of(stream: TextIO) -> Screen:
         if not stream.isatty():
-            return Screen()
+            # `watch` reads through a pipe, and gives the width of its screen in COLUMNS.
+            columns = os.environ.get("COLUMNS", "")
+            return Screen(table_width=int(columns) or None if columns.isdecimal() else None)
         colour = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
         if sys.platform == "win32":  # the old console prints escape codes as they are
             colour = colour and ("WT_SESSION" in os.environ or "TERM_PROGRAM" in os.environ)
         try:
-            return Screen(colour, min(os.get_terminal_size(stream.fileno()).columns or 80, 110))
+            width = os.get_terminal_size(stream.fileno()).columns or 80
         except OSError:  # Windows' NUL calls itself a terminal
             return Screen()
+        return Screen(colour, min(width, _WIDEST_PROSE), width)
 
     def paint(self, text: str, colour: str | None = None, bold: bool = False) -> str:
-        codes = ";".join(filter(None, [_ANSI.get(colour or ""), "1" * bold]))
+        codes = ";".join(filter(None, [_ANSI.get(colour or ""), "1" if bold else None]))
         return f"\x1b[{codes}m{text}\x1b[0m" if self.colour and codes else text
 
     def prose(self, text: str, indent: str = "", bullet: str = "") -> list[str]:
@@ -60,36 +64,24 @@ class Screen(NamedTuple):
     def command(self, text: str) -> str:
         return self.paint(printable(text), "cyan")
 
-    def table(self, columns: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
-        """Not tabulate: importing it takes a seventh of `ps`."""
-        cells = [[printable(cell) for cell in row] for row in (columns, *rows)]
-        widths = [max(map(_width, column)) for column in zip_longest(*cells, fillvalue="")]
-        lines = [
-            "  ".join(
-                cell + " " * (width - _width(cell)) for cell, width in zip(row, widths)
-            ).rstrip()
-            for row in cells
-        ]
-        return [self.paint(lines[0], bold=True), *lines[1:]]
+    def table(
+        self, columns: Sequence[str], rows: Iterable[Sequence[str]], beneath: Collection[str] = ()
+    ) -> list[str]:
+        from accel_doctor.report.tables import table_lines
 
-
-def _width(text: str) -> int:
-    if text.isascii():
-        return len(text)
-    from unicodedata import east_asian_width
-
-    return sum(2 if east_asian_width(char) in "WF" else 1 for char in text)
+        heading, body = table_lines(columns, rows, self.table_width or self.width, beneath)
+        return [*(self.paint(line, bold=True) for line in heading), *body]
 
 
 def render(report: Json, screen: Screen, verbose: bool = False, full_info: bool = False) -> str:
-    heeded = [finding for finding in report["findings"] if verbose or not finding["ignored"]]
+    listed = [finding for finding in report["findings"] if verbose or not finding["ignored"]]
     minor = () if full_info else ("info",)
-    brief = [f for f in heeded if not verbose and (f["severity"] in minor or f["caused_by"])]
+    brief = [f for f in listed if not verbose and (f["severity"] in minor or f["caused_by"])]
     blocks = [render_section(section, screen) for section in report["sections"]]
-    blocks += [list(_in_full(finding, screen)) for finding in heeded if finding not in brief]
+    blocks += [list(_in_full(finding, screen)) for finding in listed if finding not in brief]
     blocks.append([line for finding in brief for line in _in_brief(finding, screen)])
     if verbose:
-        blocks.append([_check_line(check, screen) for check in report["checks"]])
+        blocks.append(list(_check_lines(report["checks"], screen)))
     blocks.append(_closing(report, screen, verbose))
     return join_blocks(blocks)
 
@@ -106,7 +98,9 @@ def render_section(section: Json, screen: Screen) -> list[str]:
         else:
             bullet = "- " if line.startswith("- ") else ""
             lines += screen.prose(line[len(bullet) :], bullet=bullet)
-    return lines + (screen.table(section["columns"], section["rows"]) if section["rows"] else [])
+    if section["rows"]:
+        lines += screen.table(section["columns"], section["rows"], section.get("beneath", ()))
+    return lines
 
 
 def _heading(finding: Json, screen: Screen) -> str:
@@ -135,9 +129,11 @@ def _in_full(finding: Json, screen: Screen) -> Iterator[str]:
             yield screen.command(f"    {fix['command']}")
 
 
-def _check_line(check: Json, screen: Screen) -> str:
-    outcome = screen.paint(check["outcome"].ljust(14), _COLOURS.get(check["outcome"]))
-    return f"{outcome}  {printable(check['id']):<28}  {printable(check['reason'])}".rstrip()
+def _check_lines(checks: list[Json], screen: Screen) -> Iterator[str]:
+    rows = [[check["outcome"], check["id"], check["reason"]] for check in checks]
+    for line in screen.table((), rows) if rows else ():
+        outcome, space, rest = line.partition(" ")
+        yield screen.paint(outcome, _COLOURS.get(outcome)) + space + rest
 
 
 def _closing(report: Json, screen: Screen, verbose: bool) -> list[str]:

@@ -1,5 +1,7 @@
 """accel-doctor's own output, pasted into a ticket, gives the findings that it shows."""
 
+import re
+
 import pytest
 
 from accel_doctor.report import markdown, terminal
@@ -38,6 +40,34 @@ def test_an_ignored_finding_stays_ignored(form):
     assert (
         triage(FORMS[form](Machine().cpu_torch().diagnose(ignored={"torch.cpu-build"}))).ids == []
     )
+
+
+# `ps` as release 0.1.0 printed it, with every column on the row of its process.
+RELEASED_PS = """\
+Device  Name         Total   Used    Reserved  Attributed  Unaccounted
+GPU 0   NVIDIA A100  80 GiB  20 GiB  768 MiB   20 GiB      0 MiB
+
+Device  PID  User  Memory  Age  Verdict      Job  Directory  Executable       Command
+GPU 0   77   lin   20 GiB  9 s  running job  -    /srv/a     /usr/bin/python  {command}
+
+No problems found, 7 checks passed.
+"""
+
+
+def test_both_layouts_of_ps_are_recognised():
+    command = "grep -r 'received 0 items of ancdata' /srv/a/logs"
+    released = RELEASED_PS.format(command=command)
+    *_, heading, row, _, _ = released.splitlines()
+    columns, cells = heading.split(), re.split("  +", row)
+    pastes = [released]
+    for width in 80, 100:
+        table = "\n".join(terminal.Screen(width=width).table(columns, [cells], columns[6:]))
+        assert f"\n  Command: {command}" in table
+        pastes.append(released.replace(f"{heading}\n{row}", table))
+    assert triage(command).ids == ["dataloader.fd-limit"]
+    for text in pastes:
+        assert triage(text).ids == []
+        assert triage(f"{text}{FD_LIMIT}").ids == ["dataloader.fd-limit"]
 
 
 def test_a_pasted_command_is_not_repeated_as_ours():

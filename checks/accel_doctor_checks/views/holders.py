@@ -11,19 +11,9 @@ from accel_doctor_checks.common.memory_ledger import Account, Entry, Ledger, bli
 from accel_doctor_checks.common.unlisted_holders import UnlistedHolders
 from accel_doctor_checks.common.wording import counted, duration, size
 
-_COLUMNS = (
-    "Device",
-    "PID",
-    "User",
-    "Memory",
-    "Age",
-    "Verdict",
-    "Job",
-    "Directory",
-    "Executable",
-    "Command",
-)
-_COMMAND_WIDTH = 80
+_SHORT_COLUMNS = ("Device", "PID", "User", "Memory", "Age", "Verdict")
+_LONG_COLUMNS = ("Job", "Directory", "Executable", "Command")
+_COMMAND_CHARACTERS = 200
 
 
 def _device(account: Account) -> str:
@@ -65,15 +55,10 @@ def holders(ledger: Ledger, unlisted: UnlistedHolders, host: Host) -> Iterator[S
     folded = {pid for pids in workers.values() for pid in pids}
 
     def row(where: str, process: Process, memory: str, verdict: str) -> list[str]:
-        extra = (
-            f" +{counted(len(workers[process.pid]), 'worker')}" if process.pid in workers else ""
-        )
-        details = (
-            process.job,
-            process.cwd,
-            process.executable,
-            (process.command or process.name)[:_COMMAND_WIDTH],
-        )
+        extra = ""
+        if process.pid in workers:
+            extra = f" +{counted(len(workers[process.pid]), 'worker')}"
+        details = (process.job, process.cwd, process.executable, _command(process))
         return [
             where,
             f"{process.pid}{extra}",
@@ -88,10 +73,11 @@ def holders(ledger: Ledger, unlisted: UnlistedHolders, host: Host) -> Iterator[S
     for account in ledger.accounts:
         for entry in account.entries:
             memory, verdict = _size(entry.listed.memory_mib), _listed_verdict(entry, host)
-            absent = [_device(account), str(entry.listed.pid), "?", memory, "?", verdict, *"----"]
-            rows.append(
-                row(_device(account), entry.process, memory, verdict) if entry.process else absent
-            )
+            if entry.process:
+                rows.append(row(_device(account), entry.process, memory, verdict))
+            else:
+                cells = [_device(account), str(entry.listed.pid), "?", memory, "?", verdict]
+                rows.append(cells + ["-"] * len(_LONG_COLUMNS))
     for pid, status in unlisted.statuses.items():
         if pid not in folded:
             held = unlisted.leaking if status.leaked else ledger.accounts
@@ -101,7 +87,14 @@ def holders(ledger: Ledger, unlisted: UnlistedHolders, host: Host) -> Iterator[S
             )
             rows.append(row(where or "-", everyone[pid], "-", status.description))
     note = blind_spot(ledger) or ("" if rows else "No process holds a device.")
-    yield Section([note] if note else [], _COLUMNS, rows)
+    yield Section(
+        [note] if note else [], _SHORT_COLUMNS + _LONG_COLUMNS, rows, beneath=_LONG_COLUMNS
+    )
+
+
+def _command(process: Process) -> str:
+    text = process.command or process.name
+    return text if len(text) <= _COMMAND_CHARACTERS else text[:_COMMAND_CHARACTERS] + " ..."
 
 
 def _head(process: Process, ledger: Ledger, unlisted: UnlistedHolders) -> int:
@@ -121,13 +114,9 @@ def _head(process: Process, ledger: Ledger, unlisted: UnlistedHolders) -> int:
 
 def _listed_verdict(entry: Entry, host: Host) -> str:
     if entry.process:
-        return (
-            "service"
-            if entry.process.service
-            else "display"
-            if entry.listed.graphics
-            else "running job"
-        )
+        if entry.process.service:
+            return "service"
+        return "display" if entry.listed.graphics else "running job"
     if not entry.alive:
         return "ended, but its memory was not freed"
     if host.system != "linux":
