@@ -1,20 +1,21 @@
 """The commands, and what each way of ending means for the exit status."""
 
-from __future__ import annotations
-
 import io
 import os
 import sys
 from contextlib import suppress
 from importlib import import_module
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
 
 from accel_doctor import __version__
-from accel_doctor.cli.options import Parser
 from accel_doctor.engine.model import UsageError
-from accel_doctor.engine.registry import did_you_mean
 from accel_doctor.report.text import printable
 
-# Each is a module here with `declare(parser)` and `main(given)`. Only the one asked for is loaded.
+# Each is a module of this package, whose `main` declares the parameters. It may name a subclass of
+# TyperCommand as its `COMMAND_CLASS`.
 _COMMANDS = {
     "run": "Diagnose this machine: the root cause first, then its fix.",
     "explain": "Explain a variable, a finding id, an Xid, a CUDA error code or an error text.",
@@ -28,51 +29,100 @@ _COMMANDS = {
     "schema": "Print the report's JSON Schema.",
 }
 
-
-def _overview() -> str:
-    return "\n".join(
-        [
-            "Usage: accel-doctor COMMAND [OPTIONS]\n",
-            "Find out why a training job cannot use its accelerator. Start with `accel-doctor "
-            "run`.\n",
-            *(f"  {name:<12}{summary}" for name, summary in _COMMANDS.items()),
-            "\n`accel-doctor COMMAND --help` lists its options, and --version prints the version.",
-        ]
-    )
+# Plain help, so that rich is not imported, and Python's own tracebacks, which show no locals.
+_SETTINGS: dict[str, Any] = {"rich_markup_mode": None, "pretty_exceptions_enable": False}
+# Click's UsageError. Typer does not export it, and newer releases have their own copy of click.
+_ParseError: Any = typer.BadParameter.__base__
 
 
-def _dispatch(name: str = "--help", *arguments: str) -> int:
-    if name in ("-h", "--help", "--version"):
-        print(f"accel-doctor {__version__}" if name == "--version" else _overview())
-        return 0
-    if name not in _COMMANDS:
-        hint = did_you_mean(name, _COMMANDS) or " `accel-doctor --help` lists them."
-        raise UsageError(f"there is no command {name!r}.{hint}")
-    command = import_module(f"{__package__}.{name}")
-    parser = Parser(f"accel-doctor {name}", description=_COMMANDS[name], allow_abbrev=False)
-    command.declare(parser)
-    return command.main(parser.read(arguments)) or 0
+class _LazyCommands(TyperGroup):
+    """Imports a command's module only when that command is asked for."""
+
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        if cmd_name not in _COMMANDS:
+            return None
+        module = import_module(f"{__package__}.{cmd_name}")
+        command_class = getattr(module, "COMMAND_CLASS", None)
+        single = typer.Typer(add_completion=False, **_SETTINGS)
+        single.command(cmd_name, cls=command_class, help=_COMMANDS[cmd_name])(module.main)
+        return typer.main.get_command(single)
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        if args[0] not in _COMMANDS and not ctx.resilient_parsing:
+            from accel_doctor.engine.registry import did_you_mean
+
+            hint = did_you_mean(args[0], _COMMANDS) or " `accel-doctor --help` lists them."
+            raise UsageError(f"there is no command {args[0]!r}.{hint}")
+        return super().resolve_command(ctx, args)
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(_COMMANDS.items()))
+
+
+app = typer.Typer(
+    cls=_LazyCommands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="`accel-doctor COMMAND --help` lists a command's options.",
+    **_SETTINGS,
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"accel-doctor {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _main_options(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+) -> None:
+    """Find out why a training job cannot use its accelerator.
+
+    Start with `accel-doctor run`.
+    """
 
 
 def invoke(arguments: list[str]) -> int:
+    """Runs one command line, and returns its exit status."""
     for name in ("stdout", "stderr"):
-        if getattr(sys, name) is None:  # closed by the caller, who wants only the exit status
+        if getattr(sys, name) is None:  # The caller closed it, and wants only the exit status.
             setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
-        status = _dispatch(*arguments)
-    except BrokenPipeError:  # `--help | head` has seen enough
-        status = 0
-    except SystemExit as leaving:
-        status = leaving.code if isinstance(leaving.code, int) else 0
+        return _dispatch(arguments)
     except UsageError as error:
         first, *rest = [printable(str(error)), *map(printable, error.advice)]
         print(f"accel-doctor: {first}", *rest, sep="\n", file=sys.stderr)
-        status = 2
+        return 2
     finally:
         for stream in sys.stdout, sys.stderr:
             with suppress(OSError, AttributeError):
                 stream.flush()
-    return status
+
+
+def _dispatch(arguments: list[str]) -> int:
+    command = typer.main.get_command(app)
+    try:
+        # On Windows, typer expands patterns and variables in sys.argv, but not in a list like this.
+        status = command.main(arguments or ["--help"], "accel-doctor", standalone_mode=False)
+    except _ParseError as error:
+        message = " ".join(error.format_message().split())
+        full_stop = "" if message.endswith((".", "?")) else "."
+        name = f" {arguments[0]}" if arguments[0] in _COMMANDS else ""
+        raise UsageError(f"{message}{full_stop} See `accel-doctor{name} --help`.") from None
+    except SystemExit as ending:
+        # Typer ends with status 1 when `--help | head` has seen enough.
+        status = 0 if isinstance(ending.__context__, BrokenPipeError) else ending.code
+    return status if isinstance(status, int) else 0

@@ -1,20 +1,20 @@
 """The `checkpoint` command."""
 
-from __future__ import annotations
-
 import os
-from argparse import Namespace
 from collections.abc import Callable
+from typing import Annotated, Optional
+
+from typer import Argument, Option
 
 from accel_doctor.checkpoints.archives import Verifier
 from accel_doctor.checkpoints.folders import files_to_read, is_surely_weights, summarise_folder
 from accel_doctor.checkpoints.reader import Reading
 from accel_doctor.checkpoints.summary import summarise
 from accel_doctor.cli.display import Display
-from accel_doctor.cli.options import Parser
+from accel_doctor.cli.options import ReportOptions, Timeout, check_new_file, with_report_options
 from accel_doctor.cli.reporting import Reporter
 from accel_doctor.engine.context import Request
-from accel_doctor.engine.limits import Limits
+from accel_doctor.engine.limits import DEFAULT_TIMEOUT_S, Limits
 from accel_doctor.engine.model import Json, UsageError
 from accel_doctor.engine.runner import Runner
 from accel_doctor.engine.target import choose_target
@@ -22,29 +22,41 @@ from accel_doctor.engine.target import choose_target
 _PROGRESS_STEP_BYTES = 32 << 20
 
 
-def declare(parser: Parser) -> None:
-    parser.add_argument("file", metavar="FILE", help="A checkpoint, an index, or a model's folder.")
-    parser.option("--write", "OUT", "Write a copy with CPU tags and without wrapper prefixes.")
-    parser.flag("--keep-keys", help="With --write, change only the tags.")
-    parser.flag("--verify", help="Also read all of the data, against its checksums.")
-    parser.timeout_option()
-    parser.report_options()
-
-
-def main(given: Namespace) -> int:
-    reporter = Reporter(given, "checkpoint")
-    path = os.path.expanduser(given.file)
-    copy = None if given.write is None else os.path.expanduser(given.write)
+@with_report_options
+def main(
+    options: ReportOptions,
+    file: Annotated[
+        str, Argument(metavar="FILE", help="A checkpoint, an index, or a model's folder.")
+    ],
+    write: Annotated[
+        Optional[str],
+        Option(
+            metavar="OUT",
+            callback=check_new_file,
+            help="Write a copy with CPU tags and without wrapper prefixes.",
+        ),
+    ] = None,
+    keep_keys: Annotated[
+        bool, Option("--keep-keys", help="With --write, change only the tags.")
+    ] = False,
+    verify: Annotated[
+        bool, Option("--verify", help="Also read all of the data, against its checksums.")
+    ] = False,
+    timeout: Timeout = DEFAULT_TIMEOUT_S,
+) -> int:
+    reporter = Reporter(options, "checkpoint")
+    path = os.path.expanduser(file)
+    copy = None if write is None else os.path.expanduser(write)
     reporter.must_not_replace(path, *filter(None, [copy]))
     display = Display()
     try:
-        verifier = Verifier(_progress(display)) if given.verify else None
-        capture = _read(path, copy, given.keep_keys, verifier)
+        verifier = Verifier(_progress(display)) if verify else None
+        capture = _read(path, copy, keep_keys, verifier)
     finally:
         display.clear()
     if verifier:
         capture["verified"] = {"records": verifier.records, "unchecked": verifier.unchecked}
-    request, runner = Request("checkpoint", path=path), Runner(Limits(given.timeout))
+    request, runner = Request("checkpoint", path=path), Runner(Limits(timeout))
     target = choose_target()
     if capture["format"] == "torch-legacy":  # the one format that newer releases refuse
         from accel_doctor.probes.torch_version import torch_version
@@ -54,18 +66,18 @@ def main(given: Namespace) -> int:
 
 
 def _progress(display: Display) -> Callable[[int], None]:
-    shown = -1
+    last_step = -1
 
     def show(done: int) -> None:
-        nonlocal shown
-        if done // _PROGRESS_STEP_BYTES > shown:
-            shown = done // _PROGRESS_STEP_BYTES
+        nonlocal last_step
+        if done // _PROGRESS_STEP_BYTES > last_step:
+            last_step = done // _PROGRESS_STEP_BYTES
             display.show([f"{done >> 20:,} MiB verified"])
 
     return show
 
 
-def _read(path: str, copy: str | None, keep_keys: bool, verifier: Verifier | None) -> Json:
+def _read(path: str, copy: Optional[str], keep_keys: bool, verifier: Optional[Verifier]) -> Json:
     if os.path.isdir(path):
         names = files_to_read(path)
         only = os.path.join(path, names[0])

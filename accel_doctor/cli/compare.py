@@ -1,15 +1,15 @@
 """The `compare` command."""
 
-from __future__ import annotations
-
 import json
 import os
 import sys
-from argparse import Namespace
+from typing import Annotated
+
+from typer import Argument
 
 from accel_doctor.cli.examine import load_registry
-from accel_doctor.cli.options import Parser
-from accel_doctor.cli.reporting import say
+from accel_doctor.cli.options import AsJson, NoRedact
+from accel_doctor.cli.reporting import write_stdout
 from accel_doctor.engine.inputs import read_file
 from accel_doctor.engine.model import Json, UsageError
 from accel_doctor.engine.registry import Registry
@@ -20,31 +20,29 @@ from accel_doctor.report.terminal import Screen
 from accel_doctor.tickets.saved import LIMIT_MIB, refusing_damage, split_report
 
 
-def declare(parser: Parser) -> None:
-    parser.add_argument(
-        "reports", nargs="+", metavar="REPORT", help="Saved reports, or a folder of them."
-    )
-    parser.flag("--json", help="Print JSON.")
-    parser.flag("--no-redact", help="Keep real names in JSON.")
-
-
-def main(given: Namespace) -> None:
-    paths = [path for name in given.reports for path in _expanded(os.path.expanduser(name))]
+def main(
+    reports: Annotated[
+        list[str], Argument(metavar="REPORT...", help="Saved reports, or a folder of them.")
+    ],
+    as_json: AsJson = False,
+    no_redact: NoRedact = False,
+) -> None:
+    paths = [path for name in reports for path in _expanded(os.path.expanduser(name))]
     if len(paths) < 2:
         raise UsageError("name at least two reports. `accel-doctor triage` reads one.")
     registry = load_registry()
     facts = {name: _essentials(path, registry) for path, name in _names(paths).items()}
     result = comparison.compare(facts)
-    if not given.json:
-        say(comparison.render(result, list(facts), Screen.of(sys.stdout)))
+    if not as_json:
+        write_stdout(comparison.render(result, list(facts), Screen.of(sys.stdout)))
         return
     from accel_doctor.report.redact import redact
 
     values = [value for difference in result["differences"] for value in difference["values"]]
-    shared = redact({"values": [value["value"] for value in values]}, Identity(), given.no_redact)
+    shared = redact({"values": [value["value"] for value in values]}, Identity(), no_redact)
     for value, safe in zip(values, shared["values"]):
         value["value"] = safe
-    say(json.dumps(result, indent=2) + "\n")
+    write_stdout(json.dumps(result, indent=2) + "\n")
 
 
 def _expanded(name: str) -> list[str]:

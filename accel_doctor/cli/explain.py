@@ -1,17 +1,19 @@
 """The `explain` command."""
 
-from __future__ import annotations
-
 import re
 import sys
-from argparse import Namespace
+from typing import Annotated, Any, Optional
 
+from typer import Argument
+from typer.core import TyperCommand
+
+from accel_doctor.cli.completion import topics
 from accel_doctor.cli.examine import collect, load_registry
-from accel_doctor.cli.options import Parser
-from accel_doctor.cli.reporting import say
+from accel_doctor.cli.options import Python, TargetPid, Timeout
+from accel_doctor.cli.reporting import write_stdout
 from accel_doctor.engine.context import Request
 from accel_doctor.engine.diagnosis import judge, sections
-from accel_doctor.engine.limits import Limits
+from accel_doctor.engine.limits import DEFAULT_TIMEOUT_S, Limits
 from accel_doctor.engine.model import Rule, Section, UsageError
 from accel_doctor.engine.parts import Topic
 from accel_doctor.engine.registry import Registry, did_you_mean
@@ -24,17 +26,30 @@ from accel_doctor.report.build import section_json, shells_of
 from accel_doctor.report.terminal import Screen, join_blocks, render_section
 
 
-def declare(parser: Parser) -> None:
-    parser.add_argument(
-        "topic", nargs="*", metavar="TOPIC", help="With none, the topics are listed."
-    )
-    parser.target_options()
-    parser.timeout_option()
+class _TakesErrorTexts(TyperCommand):
+    """An error text such as `-bash: nvcc: command not found` is a topic, and not an option."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        words = [f" {word}" if re.match(r"-[^=]* |-\d+$", word) else word for word in args]
+        return super().parse_args(ctx, words)
 
 
-def main(given: Namespace) -> None:
+COMMAND_CLASS = _TakesErrorTexts
+
+
+def main(
+    subject: Annotated[
+        Optional[list[str]],
+        Argument(
+            metavar="[TOPIC]...", autocompletion=topics, help="With none, the topics are listed."
+        ),
+    ] = None,
+    python: Python = None,
+    pid: TargetPid = None,
+    timeout: Timeout = DEFAULT_TIMEOUT_S,
+) -> None:
     registry, screen = load_registry(), Screen.of(sys.stdout)
-    words = " ".join(given.topic).strip().lstrip("$")
+    words = " ".join(subject or ()).strip().lstrip("$")
     if not words:
         found = _index(registry)
     elif words.lower() in registry.rules:
@@ -43,13 +58,13 @@ def main(given: Namespace) -> None:
         found = _error_text(registry, words)
     else:
         part, asked = topic
-        request, target = Request("explain", "quick"), choose_target(given.python, given.pid)
-        captures = collect(registry, part.needs, request, target, Runner(Limits(given.timeout)))
+        request, target = Request("explain", "quick"), choose_target(python, pid)
+        captures = collect(registry, part.needs, request, target, Runner(Limits(timeout)))
         found = [
             item if isinstance(item, Section) else Section([f"Cannot tell: {item.reason}."])
             for item in sections(part, Resolver(registry, captures.get), asked)
         ]
-    say(join_blocks(render_section(section_json(section), screen) for section in found))
+    write_stdout(join_blocks(render_section(section_json(section), screen) for section in found))
 
 
 def rule_sections(rule: Rule) -> list[Section]:
@@ -64,7 +79,7 @@ def rule_sections(rule: Rule) -> list[Section]:
     return [Section([f"{rule.id}: {rule.title}"]), *body]
 
 
-def _find_topic(registry: Registry, words: str) -> tuple[Topic, str] | None:
+def _find_topic(registry: Registry, words: str) -> Optional[tuple[Topic, str]]:
     for part in registry.topics:
         for name in part.names:
             if name.lower() == words.lower():
@@ -97,7 +112,7 @@ def _error_text(registry: Registry, words: str) -> list[Section]:
         return [
             Section(
                 [
-                    "This says that the job finds no GPU, but not why. This tells:",
+                    "This says that the job finds no GPU, but not why. To find out, run:",
                     "  accel-doctor run",
                 ]
             )

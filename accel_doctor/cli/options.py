@@ -1,69 +1,94 @@
-"""The options that several commands share. On argparse: typer would double the time of `ps`."""
+"""The options that several commands share.
 
-from __future__ import annotations
+Typer evaluates annotations, so a module that declares options writes `Optional[X]`, which Python
+3.9 understands, and does not import `annotations` from `__future__`.
+"""
 
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Callable, Sequence
-from typing import NoReturn
+import inspect
+from collections.abc import Callable
+from enum import Enum
+from typing import Annotated, Any, NamedTuple, Optional
 
-from accel_doctor.engine.limits import DEFAULT_TIMEOUT_S
-from accel_doctor.engine.model import UsageError
+from typer import BadParameter, Option
 
+from accel_doctor.cli.completion import finding_ids
 
-def seconds(text: str) -> float:
-    if not 0 < float(text) < 1e6:
-        raise ArgumentTypeError(f"a time limit is a positive number of seconds, not {text}")
-    return float(text)
-
-
-def whole(least: int, most: int = 10**9) -> Callable[[str], int]:
-    def number(text: str) -> int:
-        if not least <= int(text) <= most:
-            raise ArgumentTypeError(f"{text} is not between {least} and {most}")
-        return int(text)
-
-    return number
+LARGEST_NUMBER = 10**9
 
 
-class Parser(ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise UsageError(f"{message.removeprefix('argument ')}. See `{self.prog} --help`.")
+def check_seconds(seconds: Optional[float]) -> Optional[float]:
+    """Typer's own `min` and `max` let nan through."""
+    if seconds is not None and not 0 < seconds < 1e6:
+        raise BadParameter(f"a time limit is a positive number of seconds, not {seconds:g}.")
+    return seconds
 
-    def read(self, arguments: Sequence[str]) -> Namespace:
-        given, left = self.parse_known_args(arguments)
-        return self.parse_intermixed_args(arguments) if left else given
 
-    def flag(self, *names: str, help: str) -> None:
-        self.add_argument(*names, action="store_true", help=help)
+def check_new_file(path: Optional[str]) -> Optional[str]:
+    """Typer would write `-o --json` to a file named `--json`, and `-o=a.json` to `=a.json`."""
+    if path and path.startswith("--"):
+        raise BadParameter(f"a file name is expected, not {path}.")
+    return path and path.removeprefix("=")
 
-    def option(self, name: str, shown: str, help: str, kind: Callable[[str], object] = str) -> None:
-        self.add_argument(name, metavar=shown, type=kind, help=help)
 
-    def target_options(self) -> None:
-        self.option("--python", "EXE", "The interpreter to examine.")
-        self.option("--pid", "PID", "Use this process's interpreter and environment.", whole(1))
+Python = Annotated[Optional[str], Option(metavar="EXE", help="The interpreter to examine.")]
+TargetPid = Annotated[
+    Optional[int],
+    Option(
+        "--pid",
+        metavar="PID",
+        min=1,
+        max=LARGEST_NUMBER,
+        help="Use this process's interpreter and environment.",
+    ),
+]
+Timeout = Annotated[
+    float,
+    Option(metavar="SECONDS", callback=check_seconds, help="The most that a hung driver may cost."),
+]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+NoRedact = Annotated[bool, Option("--no-redact", help="Keep real names in JSON and Markdown.")]
 
-    def timeout_option(self) -> None:
-        self.option("--timeout", "SECONDS", "The most that a hung driver may cost.", seconds)
-        self.set_defaults(timeout=DEFAULT_TIMEOUT_S)
 
-    def report_options(self) -> None:
-        self.flag("--json", help="Print JSON.")
-        self.flag("--markdown", help="Print Markdown for a ticket.")
-        self.add_argument(
+class FailOn(str, Enum):
+    ERROR = "error"
+    WARNING = "warning"
+    NEVER = "never"
+
+
+class ReportOptions(NamedTuple):
+    """The options of every command that produces a report."""
+
+    as_json: AsJson = False
+    as_markdown: Annotated[bool, Option("--markdown", help="Print Markdown for a ticket.")] = False
+    output: Annotated[
+        Optional[str],
+        Option(
             "-o",
             "--output",
             metavar="FILE",
+            callback=check_new_file,
             help="Also write the report here: Markdown for .md, else JSON. {host} is expanded.",
-        )
-        self.add_argument(
-            "--ignore", action="append", metavar="ID", help="Silence this finding or group."
-        )
-        self.add_argument(
-            "--fail-on",
-            choices=("error", "warning", "never"),
-            default="error",
-            help="The level that makes the exit status 1. Default: error.",
-        )
-        self.flag("--no-redact", help="Keep real names in JSON and Markdown.")
-        self.flag("-v", "--verbose", help="List every check.")
+        ),
+    ] = None
+    ignore: Annotated[
+        Optional[list[str]],
+        Option(metavar="ID", autocompletion=finding_ids, help="Silence this finding or group."),
+    ] = None
+    fail_on: Annotated[FailOn, Option(help="The level that makes the exit status 1.")] = (
+        FailOn.ERROR
+    )
+    no_redact: NoRedact = False
+    verbose: Annotated[bool, Option("-v", "--verbose", help="List every check.")] = False
+
+
+def with_report_options(command: Callable[..., int]) -> Callable[..., int]:
+    """Offers each field of ReportOptions as an option, and passes them as the first argument."""
+
+    def run_command(**values: Any) -> int:
+        options = ReportOptions(*(values.pop(name) for name in ReportOptions._fields))
+        return command(options, **values)
+
+    _, *own = inspect.signature(command).parameters.values()
+    shared = inspect.signature(ReportOptions).parameters.values()
+    run_command.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
+    return run_command

@@ -1,19 +1,18 @@
 """The `reclaim` command."""
 
-from __future__ import annotations
-
 import os
 import sys
 import time
-from argparse import Namespace
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Annotated, NamedTuple, Optional
+
+from typer import Option
 
 from accel_doctor.cli.examine import collect, load_registry
-from accel_doctor.cli.options import Parser, seconds, whole
-from accel_doctor.cli.reporting import say
+from accel_doctor.cli.options import LARGEST_NUMBER, Timeout, check_seconds
+from accel_doctor.cli.reporting import write_stdout
 from accel_doctor.engine.context import Request
-from accel_doctor.engine.limits import Limits
+from accel_doctor.engine.limits import DEFAULT_TIMEOUT_S, Limits
 from accel_doctor.engine.model import Outcome, UsageError
 from accel_doctor.engine.parts import Need
 from accel_doctor.engine.registry import Registry
@@ -25,7 +24,7 @@ from accel_doctor.facts.devices import Inventory
 from accel_doctor.facts.processes import Leftovers, Process, Suspect, Viewer
 from accel_doctor.report.terminal import Screen, join_blocks
 
-_FATES = {
+_OUTCOMES = {
     "terminated": "ended on SIGTERM",
     "killed": "outlived SIGTERM, and ended on SIGKILL",
     "spared": "is no longer a leftover or a suspect, and was not signalled",
@@ -34,14 +33,15 @@ _FATES = {
     "unkillable": "survived SIGKILL, so it is stuck in the kernel. Read `sudo dmesg` for the "
     "driver's error; only a reset of the device or a reboot frees its memory",
 }
+_DETAILS = ("Directory", "Command")
 _RELEASE_POLLS = 4
 
 
-class _Look(NamedTuple):
+class _Survey(NamedTuple):
     leftovers: list[Leftovers]
     gaps: list[str]
     used_mib: dict[str, int]
-    viewer: Viewer | None
+    viewer: Optional[Viewer]
 
     @property
     def processes(self) -> list[Process]:
@@ -64,53 +64,59 @@ class _Look(NamedTuple):
         return list({process.pid: process for process in found}.values())
 
 
-def declare(parser: Parser) -> None:
-    parser.flag("--yes", help="Really end them.")
-    parser.add_argument(
-        "--pid",
-        action="append",
-        type=whole(1),
-        help="End only this leftover or suspect. May be repeated.",
-    )
-    parser.flag("--all-users", help="Also other users' leftovers.")
-    parser.option("--grace", "SECONDS", "How long to wait after SIGTERM. Default: 5.", seconds)
-    parser.timeout_option()
-
-
-def main(given: Namespace) -> int:
-    yes, timeout, grace = given.yes, given.timeout, given.grace or 5.0
+def main(
+    yes: Annotated[bool, Option("--yes", help="Really end them.")] = False,
+    pids: Annotated[
+        Optional[list[int]],
+        Option(
+            "--pid",
+            metavar="PID",
+            min=1,
+            max=LARGEST_NUMBER,
+            help="End only this leftover or suspect. May be repeated.",
+        ),
+    ] = None,
+    all_users: Annotated[
+        bool, Option("--all-users", help="Also end other users' leftovers.")
+    ] = False,
+    grace: Annotated[
+        float,
+        Option(metavar="SECONDS", callback=check_seconds, help="How long to wait after SIGTERM."),
+    ] = 5.0,
+    timeout: Timeout = DEFAULT_TIMEOUT_S,
+) -> int:
     if sys.platform != "linux":
         raise UsageError("reclaim needs Linux: elsewhere a leak cannot be proven.")
     registry, screen = load_registry(), Screen.of(sys.stdout)
-    named = given.pid or []
-    first = _look(registry, timeout, Leftovers, Inventory, Viewer)
+    named = pids or []
+    first = _survey(registry, timeout, Leftovers, Inventory, Viewer)
     targets = first.targets(named)
     _refuse_others(named, targets, first)
-    chosen = [p for p in targets if given.all_users or p.uid == os.getuid()]
-    say(join_blocks(_plan(first, targets, chosen, given, screen)))
+    chosen = [p for p in targets if all_users or p.uid == os.getuid()]
+    write_stdout(join_blocks(_plan(first, targets, chosen, named, yes, screen)))
     if not yes or not chosen:
         return int(bool(yes and named))
     from accel_doctor.cli.ending import end_processes
 
-    # Only what two separate looks both find, down to each process's start time, is ended.
-    second = _look(registry, timeout, Leftovers, Inventory)
-    still = {(p.pid, p.started, p.uid) for p in second.targets(named)}
-    fates = end_processes([p for p in chosen if (p.pid, p.started, p.uid) in still], grace)
-    lines = [f"pid {p.pid} {_FATES[fates.get(p.pid, 'spared')]}." for p in chosen]
-    lines += _freed(registry, timeout, second.used_mib) if fates else []
-    ended = [pid for pid, fate in fates.items() if fate in ("terminated", "killed")]
-    outcome = [row for line in lines for row in screen.prose(line)]
-    say("\n" + join_blocks([outcome, _files_left(second, ended, screen)]))
-    failed = any(fate in ("denied", "unkillable") for fate in fates.values())
-    return int(failed or not set(named) <= set(fates))
+    # Only what two separate surveys both find, down to each process's start time, is ended.
+    second = _survey(registry, timeout, Leftovers, Inventory)
+    confirmed = {(p.pid, p.started, p.uid) for p in second.targets(named)}
+    outcomes = end_processes([p for p in chosen if (p.pid, p.started, p.uid) in confirmed], grace)
+    lines = [f"pid {p.pid} {_OUTCOMES[outcomes.get(p.pid, 'spared')]}." for p in chosen]
+    lines += _freed(registry, timeout, second.used_mib) if outcomes else []
+    ended = [pid for pid, outcome in outcomes.items() if outcome in ("terminated", "killed")]
+    results = [row for line in lines for row in screen.prose(line)]
+    write_stdout("\n" + join_blocks([results, _files_left(second, ended, screen)]))
+    failed = any(outcome in ("denied", "unkillable") for outcome in outcomes.values())
+    return int(failed or not set(named) <= set(outcomes))
 
 
-def _refuse_others(named: Sequence[int], targets: Sequence[Process], look: _Look) -> None:
+def _refuse_others(named: Sequence[int], targets: Sequence[Process], survey: _Survey) -> None:
     """A pid that was mistyped, or reused since it was printed, may be that of a healthy job."""
     others = sorted(set(named) - {process.pid for process in targets})
-    if others and look.gaps:
+    if others and survey.gaps:
         raise UsageError(
-            f"could not look at pid {others[0]}, so nothing was ended: {look.gaps[0]}."
+            f"could not look at pid {others[0]}, so nothing was ended: {survey.gaps[0]}."
         )
     if others:
         raise UsageError(
@@ -119,14 +125,14 @@ def _refuse_others(named: Sequence[int], targets: Sequence[Process], look: _Look
         )
 
 
-def _look(registry: Registry, timeout: float, *kinds: type) -> _Look:
+def _survey(registry: Registry, timeout: float, *kinds: type) -> _Survey:
     needs = [Need(kind, optional=True, gathered=True) for kind in kinds]
     captures = collect(
         registry, needs, Request("reclaim"), choose_target(), Runner(Limits(timeout))
     )
     resolver = Resolver(registry, captures.get)
     results = resolver.results(Leftovers) if Leftovers in kinds else []
-    return _Look(
+    return _Survey(
         leftovers=[result for result in results if isinstance(result, Leftovers)],
         gaps=[r.reason for r in results if isinstance(r, Outcome) and r.state == "undetermined"],
         used_mib={
@@ -140,10 +146,11 @@ def _look(registry: Registry, timeout: float, *kinds: type) -> _Look:
 
 
 def _plan(
-    look: _Look,
+    survey: _Survey,
     targets: Sequence[Process],
     chosen: Sequence[Process],
-    given: Namespace,
+    named: Sequence[int],
+    yes: bool,
     screen: Screen,
 ) -> Iterator[list[str]]:
     def table(processes: Sequence[Process]) -> list[str]:
@@ -151,29 +158,29 @@ def _plan(
             [str(p.pid), p.user, action(p), p.cwd or "-", (p.command or p.name)[:80]]
             for p in processes
         ]
-        return screen.table(["PID", "User", "Action", "Directory", "Command"], rows)
+        return screen.table(["PID", "User", "Action", *_DETAILS], rows, beneath=_DETAILS)
 
     def action(process: Process) -> str:
         if process in chosen:
-            return "end" if given.yes else "would end"
+            return "end" if yes else "would end"
         return "leave: not yours" if process in targets else "leave: not named"
 
-    for group in (group for group in look.leftovers if group.processes):
+    for group in (group for group in survey.leftovers if group.processes):
         yield screen.prose(group.why) + table(group.processes)
-    for process, doubt, workers in look.suspects:
+    for process, doubt, workers in survey.suspects:
         if process in targets:
             yield screen.prose(f"Pid {process.pid} is a suspect: {doubt}.") + table(
                 [process, *workers]
             )
-        elif not given.pid and look.viewer:
+        elif not named and survey.viewer:
             yield [
                 *screen.prose(f"Suspect: {process.describe()}: {doubt}. Only if nobody needs it:"),
-                screen.command(f"    {command_line([look.viewer.reclaiming(process)])}"),
+                screen.command(f"    {command_line([survey.viewer.reclaiming(process)])}"),
             ]
 
-    notes = [f"Could not look everywhere: {gap}." for gap in look.gaps]
-    notes += dict.fromkeys(group.blind_spot for group in look.leftovers if group.blind_spot)
-    if not targets and look.gaps:
+    notes = [f"Could not look everywhere: {gap}." for gap in survey.gaps]
+    notes += dict.fromkeys(group.blind_spot for group in survey.leftovers if group.blind_spot)
+    if not targets and survey.gaps:
         notes.append("Nothing was ended. Where it could not look, there may be leftovers.")
     elif not targets:
         notes.append(
@@ -181,15 +188,15 @@ def _plan(
         )
     if len(chosen) < len(targets):
         notes.append("Other users' processes are ended only with --all-users, as root.")
-    if chosen and not given.yes:
+    if chosen and not yes:
         notes.append("Nothing was changed. Add --yes to end them.")
     yield [row for note in notes for row in screen.prose(note)]
 
 
-def _files_left(look: _Look, ended: list[int], screen: Screen) -> list[str]:
+def _files_left(survey: _Survey, ended: list[int], screen: Screen) -> list[str]:
     from glob import glob
 
-    known = (p for group in look.leftovers for pid in ended for p in group.leaves.get(pid, ()))
+    known = (p for group in survey.leftovers for pid in ended for p in group.leaves.get(pid, ()))
     files = {pattern: found for pattern in known if (found := glob(f"/dev/shm/{pattern}"))}
     if not files:
         return []
@@ -204,9 +211,9 @@ def _files_left(look: _Look, ended: list[int], screen: Screen) -> list[str]:
 
 
 def _freed(registry: Registry, timeout: float, before: dict[str, int]) -> list[str]:
-    """Measured, not inferred. A driver can take a moment to release what a dead process held."""
+    """Measures the memory again. A driver can take a moment to release that of a dead process."""
     for _ in range(_RELEASE_POLLS if any(before.values()) else 0):
-        after = _look(registry, timeout, Inventory).used_mib
+        after = _survey(registry, timeout, Inventory).used_mib
         if not after:
             return ["The driver no longer answers, so the memory freed is unknown."]
         fell = [label for label in before if after.get(label, before[label]) < before[label]]

@@ -5,12 +5,12 @@ from __future__ import annotations
 import json
 import os
 import sys
-from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout, suppress
 from typing import NoReturn
 
 from accel_doctor.cli.examine import collect, load_registry
+from accel_doctor.cli.options import ReportOptions
 from accel_doctor.engine.context import Request
 from accel_doctor.engine.model import Json, UsageError
 from accel_doctor.engine.runner import Runner
@@ -27,20 +27,25 @@ _FAILING = {"error": ("error",), "warning": ("error", "warning"), "never": ()}
 class Reporter:
     """Takes the shared options, and refuses bad ones before anything is examined."""
 
-    def __init__(self, given: Namespace, command: str, every_part: bool = False) -> None:
-        if given.json and given.markdown:
+    def __init__(
+        self,
+        options: ReportOptions,
+        command: str,
+        every_part: bool = False,
+        only: Sequence[str] = (),
+    ) -> None:
+        if options.as_json and options.as_markdown:
             raise UsageError("choose one of --json and --markdown; -o FILE can write the other.")
-        only = getattr(given, "only", None)
-        self.registry = load_registry(None if every_part or given.ignore or only else command)
-        self._given, self._command = given, command
-        self._format = "json" if given.json else "markdown" if given.markdown else None
-        self._ignored = self.registry.expand(given.ignore or ())
-        self._only = self.registry.expand(only or ())
+        self.registry = load_registry(None if every_part or options.ignore or only else command)
+        self._options, self._command = options, command
+        self._format = "json" if options.as_json else "markdown" if options.as_markdown else None
+        self._ignored = self.registry.expand(options.ignore or ())
+        self._only = self.registry.expand(only)
         self.path = None
-        if given.output is not None:
+        if options.output is not None:
             from accel_doctor.probes.identity import host_name
 
-            self.path = checked_path(given.output, host_name())
+            self.path = checked_path(options.output, host_name())
             if holds_something_else(self.path):
                 self._refuse_to_replace()
 
@@ -95,7 +100,7 @@ class Reporter:
             from accel_doctor.report.redact import redact, without_private
 
             # Judged again without the private parts, so that no sentence can quote them.
-            public = captures if self._given.no_redact else without_private(captures)
+            public = captures if self._options.no_redact else without_private(captures)
             if pasted:
                 from accel_doctor.tickets.keeping import used_text
 
@@ -105,18 +110,18 @@ class Reporter:
                 public = {**public, pasted: {"text": text}}
             shared = report if public == captures else judged(public)
             if names:
-                shared = redact(shared, names(), keep_names=self._given.no_redact)
+                shared = redact(shared, names(), keep_names=self._options.no_redact)
             else:
                 shared = {**redact(shared, Identity(), keep_names=True), "redacted": True}
         self._deliver(report, shared, full_info=commands[0] != "run")
-        return int(report["status"] in _FAILING[self._given.fail_on])
+        return int(report["status"] in _FAILING[self._options.fail_on.value])
 
     def _deliver(self, report: Json, shared: Json, full_info: bool) -> None:
         if self._format:
             text = _formatted(shared, self._format)
         else:
             screen = terminal.Screen.of(sys.stdout)
-            text = terminal.render(report, screen, self._given.verbose, full_info)
+            text = terminal.render(report, screen, self._options.verbose, full_info)
         try:
             if self.path:
                 as_markdown = self.path.lower().endswith((".md", ".markdown"))
@@ -125,10 +130,10 @@ class Reporter:
                 )
                 text += "" if self._format else f"Report written to {self.path}\n"
         finally:  # a full disk must not cost the user the diagnosis
-            say(text)
+            write_stdout(text)
 
 
-def say(text: str) -> None:
+def write_stdout(text: str) -> None:
     try:
         sys.stdout.write(text)
         sys.stdout.flush()

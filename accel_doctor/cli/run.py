@@ -1,55 +1,76 @@
 """The `run` command."""
 
-from __future__ import annotations
+from typing import Annotated, Optional
 
-from argparse import Namespace
+from typer import Option
 
-from accel_doctor.cli.options import Parser, seconds, whole
+from accel_doctor.cli.completion import finding_ids
+from accel_doctor.cli.options import (
+    LARGEST_NUMBER,
+    Python,
+    ReportOptions,
+    TargetPid,
+    Timeout,
+    check_seconds,
+    with_report_options,
+)
 from accel_doctor.engine.context import Request
-from accel_doctor.engine.limits import Limits
+from accel_doctor.engine.limits import DEFAULT_TIMEOUT_S, Limits
 from accel_doctor.engine.model import UsageError
 from accel_doctor.engine.runner import Runner
 from accel_doctor.engine.target import choose_target
 from accel_doctor.probes.torch_child import torch_child
 
 
-def declare(parser: Parser) -> None:
-    parser.target_options()
-    parser.flag("--quick", help="Import no framework; read its files.")
-    parser.flag("--deep", help="Also import extensions and compute on each device.")
-    parser.option("--script", "FILE", "Also judge this script or notebook, without running it.")
-    parser.option("--expect-devices", "N", "Fail if fewer devices are usable.", whole(0))
-    parser.add_argument(
-        "--only", action="append", metavar="ID", help="Run only this check or group."
-    )
-    parser.timeout_option()
-    parser.option(
-        "--import-timeout",
-        "SECONDS",
-        "The limit for importing torch. Default: 8 times --timeout.",
-        seconds,
-    )
-    parser.report_options()
-
-
-def main(given: Namespace) -> int:
-    if given.quick and given.deep:
+@with_report_options
+def main(
+    options: ReportOptions,
+    python: Python = None,
+    pid: TargetPid = None,
+    quick: Annotated[bool, Option("--quick", help="Import no framework; read its files.")] = False,
+    deep: Annotated[
+        bool, Option("--deep", help="Also import extensions and compute on each device.")
+    ] = False,
+    script: Annotated[
+        Optional[str],
+        Option(metavar="FILE", help="Also judge this script or notebook, without running it."),
+    ] = None,
+    expect_devices: Annotated[
+        Optional[int],
+        Option(metavar="N", min=0, max=LARGEST_NUMBER, help="Fail if fewer devices are usable."),
+    ] = None,
+    only: Annotated[
+        Optional[list[str]],
+        Option(metavar="ID", autocompletion=finding_ids, help="Run only this check or group."),
+    ] = None,
+    timeout: Timeout = DEFAULT_TIMEOUT_S,
+    import_timeout: Annotated[
+        Optional[float],
+        Option(
+            metavar="SECONDS",
+            callback=check_seconds,
+            help="The limit for importing torch. Default: 8 times --timeout.",
+        ),
+    ] = None,
+) -> int:
+    if quick and deep:
         raise UsageError("choose one of --quick and --deep.")
-    if given.script is not None:
+    if script is not None:
         from accel_doctor.scripts.source import load_script
 
-        load_script(given.script)  # refuse a bad one before anything is examined
+        load_script(script)  # refuse a bad one before anything is examined
     request = Request(
-        depth="quick" if given.quick else "deep" if given.deep else "default",
-        expect_devices=given.expect_devices,
-        path=given.script,
+        depth="quick" if quick else "deep" if deep else "default",
+        expect_devices=expect_devices,
+        path=script,
     )
-    target = choose_target(given.python, given.pid)
-    with Runner(Limits(given.timeout, given.import_timeout)) as runner:
-        if not given.quick and not given.only:
+    target = choose_target(python, pid)
+    with Runner(Limits(timeout, import_timeout)) as runner:
+        if not quick and not only:
             runner.start_ahead(*torch_child(target))
+        # The checks are loaded while the child imports torch.
         from accel_doctor.cli.reporting import Reporter
 
-        reporter = Reporter(given, "run")
-        reporter.must_not_replace(*filter(None, [given.script]))
+        reporter = Reporter(options, "run", only=only or ())
+        reporter.must_not_replace(*filter(None, [script]))
         return reporter.diagnose(request, target, runner)

@@ -1,12 +1,12 @@
 """The `triage` command."""
 
-from __future__ import annotations
-
 import os
 import re
-from argparse import Namespace
+from typing import Annotated
 
-from accel_doctor.cli.options import Parser
+from typer import Argument
+
+from accel_doctor.cli.options import ReportOptions, with_report_options
 from accel_doctor.cli.reporting import Reporter
 from accel_doctor.engine.model import Json, UsageError
 from accel_doctor.engine.signs import Sign, words_of
@@ -19,16 +19,16 @@ from accel_doctor.tickets.reading import read_input
 from accel_doctor.tickets.saved import refusing_damage
 
 
-def declare(parser: Parser) -> None:
-    parser.add_argument(
-        "files", nargs="+", metavar="FILE", help="Text or a saved report. - is standard input."
-    )
-    parser.report_options()
-
-
-def main(given: Namespace) -> int:
-    reporter = Reporter(given, "triage")
-    paths = [os.path.expanduser(path) for path in dict.fromkeys(given.files)]
+@with_report_options
+def main(
+    options: ReportOptions,
+    files: Annotated[
+        list[str],
+        Argument(metavar="FILE...", help="Text or a saved report. - is standard input."),
+    ],
+) -> int:
+    reporter = Reporter(options, "triage")
+    paths = [os.path.expanduser(path) for path in dict.fromkeys(files)]
     reporter.must_not_replace(*paths)
     signs = reporter.registry.signs
     inputs = [read_input(path, signs) for path in paths]
@@ -39,10 +39,10 @@ def main(given: Namespace) -> int:
     if not reports and not pasted.strip():
         raise UsageError("the ticket is empty.")
     if reports:
-        return _judge_again(reports[0], pasted, Reporter(given, "triage", every_part=True))
+        return _judge_again(reports[0], pasted, Reporter(options, "triage", every_part=True))
     captures = ticket_captures(pasted, signs)
     if "shown" in captures:
-        reporter = Reporter(given, "triage", every_part=True)
+        reporter = Reporter(options, "triage", every_part=True)
     return reporter.judge(captures, ["triage"], lambda: _names(pasted, signs), pasted="ticket")
 
 
@@ -74,7 +74,7 @@ def _judge_again(report: Json, pasted: str, reporter: Reporter) -> int:
 
 
 def _names(pasted: str, signs: list[Sign]) -> Identity:
-    """Those that the ticket reveals, and ours too, since people also triage their own logs."""
+    """The names to redact: the ticket's, and ours too, since people also triage their own logs."""
     from accel_doctor.probes.identity import identity
     from accel_doctor.report.layouts import revealed_by
 
@@ -82,8 +82,8 @@ def _names(pasted: str, signs: list[Sign]) -> Identity:
     # Replacing a name that is also a word of a known message would change the verdict.
     words = {word.decode() for sign in signs for text in sign.phrases for word in words_of(text)}
 
-    def names(*all_: str) -> tuple[str, ...]:
-        return tuple(name for name in all_ if name.lower() not in words)
+    def names(*candidates: str) -> tuple[str, ...]:
+        return tuple(name for name in candidates if name.lower() not in words)
 
     return ours._replace(
         users=names(*ours.users, *theirs.users), hosts=names(*ours.hosts, *theirs.hosts)

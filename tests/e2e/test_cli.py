@@ -2,13 +2,13 @@
 
 import json
 import os
-import pty
+import re
 import socket
-import subprocess
 
 import pytest
 
 from tests.e2e.rig import DOCTOR, ROOT, Venv, doctor, environment, execute, report_of, scenario
+from tests.e2e.terminal import on_a_terminal
 from tests.machines import registry, uuid
 from tests.reports import Report
 
@@ -34,11 +34,72 @@ from tests.reports import Report
         "run -o /no/such/folder/report.json",
         "run -o /",
         "explain zzzz",
+        "--nope",
+        "run --qui",
+        "run --timeout",
+        "run --timeout -1",
+        "run --timeout inf",
+        "run --quick=yes",
+        "run --quick -o --json",
+        "dataloader --watch nan",
+        "dataloader --workers 1 --batch-mib nan",
+        "reclaim --grace nan",
+        "reclaim --pid 0",
+        "checkpoint",
+        "triage",
+        "schema extra",
     ],
 )
 def test_bad_usage_gets_one_line_and_status_2(arguments):
     result = doctor(*arguments.split())
     assert (result.returncode, result.stdout, len(result.stderr.splitlines())) == (2, "", 1)
+
+
+def test_a_mistyped_command_gets_the_nearest():
+    assert "Did you mean: triage?" in doctor("triag").stderr
+
+
+@pytest.mark.parametrize("arguments", [[], ["-h"], ["--help"]])
+def test_the_overview_lists_the_commands(arguments):
+    result = doctor(*arguments)
+    assert (result.returncode, result.stderr) == (0, "")
+    assert re.search(r"^  reclaim +End proven leftovers", result.stdout, re.M)
+
+
+def test_options_may_follow_files_or_stand_between_them(tmp_path):
+    (tmp_path / "a*").write_text("The job ended.")
+    (tmp_path / "ab").write_text("Torch not compiled with CUDA enabled")
+    arguments = ["a*", "--json", "-", "--fail-on=never", "-o=saved.json"]
+    result = doctor("triage", *arguments, cwd=tmp_path, input="received 0 items of ancdata")
+    assert (result.returncode, Report(json.loads(result.stdout)).ids) == (
+        0,
+        ["dataloader.fd-limit"],
+    )
+    assert (tmp_path / "saved.json").read_text() == result.stdout
+
+
+def test_an_error_text_may_start_with_a_dash():
+    assert "dataloader.fd-limit" in doctor("explain", "-sh: received 0 items of ancdata").stdout
+
+
+def test_a_closed_standard_output_leaves_the_exit_status():
+    for arguments, status in ("--help", 0), ("checks", 0), ("nope", 2):
+        assert execute(["sh", "-c", f'"$0" {arguments} >&-', DOCTOR]).returncode == status
+
+
+@pytest.mark.parametrize(
+    ("arguments", "unwanted"),
+    [
+        ("--help", {"rich", "tabulate", "accel_doctor.cli.run", "accel_doctor_checks"}),
+        ("run --help", {"rich", "tabulate", "accel_doctor.cli.ps", "accel_doctor_checks"}),
+        ("run --quick --json", {"rich", "tabulate", "charset_normalizer"}),
+    ],
+)
+def test_a_command_imports_only_what_it_uses(arguments, unwanted):
+    result = doctor(*arguments.split(), env={"PYTHONVERBOSE": "1"})
+    imported = set(re.findall(r"^import '([\w.]+)'", result.stderr, re.M))
+    assert "typer" in imported
+    assert not imported & unwanted
 
 
 def test_a_script_given_as_the_interpreter_is_not_run(tmp_path):
@@ -103,27 +164,11 @@ def test_a_shared_report_names_nobody(form, tmp_path):
     assert "zhaoqi" in doctor("run", "--python", env.python, on=scenario(), env=variables).stdout
 
 
-def on_a_terminal(**variables):
-    ours, theirs = pty.openpty()
-    process = subprocess.Popen(
-        [DOCTOR, "run"], stdout=theirs, stderr=theirs, env=environment(**variables)
-    )
-    os.close(theirs)
-    shown = b""
-    try:
-        while chunk := os.read(ours, 4096):
-            shown += chunk
-    except OSError:  # Linux's way to end a terminal's output
-        pass
-    process.wait()
-    return shown
-
-
 def test_colour_and_progress_only_on_a_terminal_that_wants_them():
-    shown = on_a_terminal(TERM="xterm")
-    assert b"\x1b[1m" in shown
-    assert b"waiting for torch import" in shown
-    assert b"\x1b" not in on_a_terminal(TERM="xterm", NO_COLOR="1")
+    shown = on_a_terminal([DOCTOR, "run"], env=environment(TERM="xterm"))
+    assert "\x1b[1m" in shown
+    assert re.search("waiting for .*torch import", shown)
+    assert "\x1b" not in on_a_terminal([DOCTOR, "run"], env=environment(TERM="xterm", NO_COLOR="1"))
     piped = doctor("run", "--quick", env={"TERM": "xterm"})
     assert "\x1b" not in piped.stdout + piped.stderr
 
