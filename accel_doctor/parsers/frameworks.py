@@ -7,6 +7,7 @@ import re
 from accel_doctor.api import Json, Outcome, parser
 from accel_doctor.facts.frameworks import CudaLibraries, Framework, LibraryFolder
 from accel_doctor.knowledge.frameworks import JAX_ARCHS
+from accel_doctor.knowledge.requirements import oldest_allowed, parse_requirements
 from accel_doctor.knowledge.versions import Version, parse
 from accel_doctor.parsers.python import assigned
 
@@ -16,20 +17,24 @@ _PADDLE_WHEELS = {"paddlepaddle_xpu": "xpu", "paddlepaddle_gpu": "cuda", "paddle
 
 def _installed(framework: Framework, capture: Json, wheel: Json) -> Framework:
     """Add what the wheel's own metadata asks for."""
-    tags, requires = " ".join(wheel.get("tags", ())), "\n".join(wheel.get("requires", ()))
-    python = re.search(r"Requires-Python:.*?>= ?(\d+\.\d+)", requires)
+    tags = " ".join(wheel.get("tags", ()))
     is_extended = framework.backend == "cpu" and capture.get("plugins")
     return framework._replace(
         backend="plugin" if is_extended else framework.backend,
         python_tags=tuple(dict.fromkeys(re.findall(r"\bcp(\d+)-cp", tags))),
-        oldest_python=parse(python[1]) if python else (),
+        oldest_python=_oldest_required(wheel, "python"),
         binaries=tuple(capture.get("binaries", ())),
     )
 
 
-def _cudnn_required(wheel: Json) -> Version:
-    floor = re.search(r"nvidia.cudnn.*?[>=]=(\d+\.\d+)", "\n".join(wheel.get("requires", ())))
-    return parse(floor[1]) if floor else ()
+def _oldest_required(wheel: Json, name: str) -> Version:
+    """The lowest major and minor version of "python" or "cudnn" that the wheel accepts."""
+    lines = (
+        line.replace("Requires-Python:", "python").removeprefix("Requires-Dist:")
+        for line in wheel.get("requires", ())
+    )
+    requirements = parse_requirements(line for line in lines if name in line)
+    return next(filter(None, map(oldest_allowed, requirements)), ())[:2]
 
 
 @parser("paddle_files")
@@ -79,7 +84,8 @@ def tensorflow(capture: Json) -> Framework | Outcome:
         (kind for kind in ("rocm", "cuda") if stated(f"is_{kind}_build") == "True"), "cpu"
     )
     toolkit = re.sub(r"^64_(\d+)(\d)$", r"\1.\2", stated("cuda_version"))  # as in cudart64_112.dll
-    cudnn, required = parse(stated("cudnn_version").removeprefix("64_")), _cudnn_required(wheel)
+    cudnn = parse(stated("cudnn_version").removeprefix("64_"))
+    required = _oldest_required(wheel, "cudnn")
     # Here compute_90 stands for both compiled code and PTX.
     named = re.findall(r"\b(sm|compute)_(\d{2,3})\b", text)
     archs = [f"{form}_{number}" for kind, number in named for form in dict.fromkeys(("sm", kind))]
@@ -113,7 +119,7 @@ def jax(capture: Json) -> Framework | Outcome:
         cuda=(major,) if major else (),
         cudnn=parse(".".join(in_flavour.groups()))
         if in_flavour
-        else _cudnn_required(wheels.get(plugin, {})),
+        else _oldest_required(wheels.get(plugin, {}), "cudnn"),
         archs=JAX_ARCHS.get(major, ()),
         plugin_version=wheels[plugin]["version"] if plugin else "",
     )

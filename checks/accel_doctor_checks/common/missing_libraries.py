@@ -10,6 +10,7 @@ from accel_doctor.facts.host import Host
 from accel_doctor.facts.setup import Setup
 from accel_doctor.facts.tickets import Failure, Ticket
 from accel_doctor.facts.torch import TorchBuild, TorchImport, TorchLibraries
+from accel_doctor.knowledge.requirements import parse_requirements, pinned_version
 from accel_doctor_checks.common.device_fixes import RUN_THERE
 from accel_doctor_checks.common.loader_messages import NOT_FOUND
 from accel_doctor_checks.common.torch_fixes import reinstall_fix
@@ -84,22 +85,20 @@ def _wheel_pin(library: str, setup: Setup) -> str | None:
     stem = library[3:].partition(".")[0].lower()
     stem = "cudnn" if stem.startswith("cudnn") else stem
     wheel = _WHEEL_OF.get(stem, stem)
+    extra = "cublas" if stem == "cublaslt" else stem
     torch = setup.packages.installed.get("torch")
-    for line in torch.requires if torch else ():
-        pin = re.sub(r"[ ()]", "", line.partition(";")[0])
-        if re.match(rf"nvidia-(cuda-)?{wheel}(-cu\d+)?==", pin):
-            return pin
-        bundle = re.fullmatch(r"cuda-toolkit\[(.*)\](==.*)", pin)
-        if (
-            bundle
-            and (extra := stem.removesuffix("lt")) in bundle[1].split(",")
-            and stem != "cusparselt"
-        ):
-            major = bundle[2][2:].partition(".")[0]
+    # The markers do not matter: that torch needs the library here shows that they hold.
+    for requirement in parse_requirements(torch.requires if torch else ()):
+        if not (version := pinned_version(requirement)):
+            continue
+        if re.fullmatch(rf"nvidia-(cuda-)?{wheel}(-cu\d+)?", requirement.name):
+            return f"{requirement.name}=={version}"
+        if requirement.name == "cuda-toolkit" and extra in requirement.extras:
+            major = version.partition(".")[0]
             for package in setup.packages.installed.values():
                 if re.fullmatch(rf"nvidia-(cuda-)?{wheel}(-cu{major})?", package.name):
                     return f"{package.name}=={package.version}"
-            return f"cuda-toolkit[{extra}]{bundle[2]}"
+            return f"cuda-toolkit[{extra}]=={version}"
     return None
 
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from fnmatch import fnmatchcase
 
 from accel_doctor.api import Step, install
 from accel_doctor.facts.setup import Setup
 from accel_doctor.knowledge import versions
+from accel_doctor.knowledge.requirements import allows, parse_requirements, pinned_version
 from accel_doctor.knowledge.torch_builds import COMPANIONS, Build, index_url
 
 FIRST_WITH_NUMPY_2 = (2, 3)
@@ -62,15 +62,13 @@ def put_in_place(
     return steps
 
 
-def _is_met(requirement: str, setup: Setup) -> bool:
-    """Whether an installer would leave the package as it is, for one of our own pins."""
-    name, _, wanted = requirement.partition("==")
-    installed = setup.packages.installed.get(name)
-    if not installed or not wanted:
-        return False
-    exact = "+" in wanted or wanted.startswith("=")
-    version = installed.version if exact else installed.version.partition("+")[0]
-    return fnmatchcase(version, wanted.lstrip("="))
+def _is_met(pinned: str, setup: Setup) -> bool:
+    """Whether this pins an installed package, and an installer would leave that as it is."""
+    for requirement in parse_requirements([pinned]):
+        installed = setup.packages.installed.get(requirement.name)
+        if installed and pinned_version(requirement):
+            return allows(requirement, installed.version)
+    return False
 
 
 def _overwritten_wheels(setup: Setup, build: Build) -> list[str]:

@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import re
+from typing import TYPE_CHECKING
 
 from accel_doctor.api import sign
 from accel_doctor.facts.python import Package
 from accel_doctor.facts.tickets import Ticket
 from accel_doctor.facts.torch import TorchBuild
 from accel_doctor.knowledge.packages import EXTENSIONS
+from accel_doctor.knowledge.requirements import allows, parse_requirements, pinned_version
 from accel_doctor.knowledge.torch_builds import COMPANIONS
-from accel_doctor.knowledge.versions import show
+from accel_doctor.knowledge.versions import Version, parse, show
 from accel_doctor_checks.common.loader_messages import NOT_FOUND, SYMBOL
 from accel_doctor_checks.common.nvidia_evidence import lacks_driver
+
+if TYPE_CHECKING:
+    from packaging.requirements import Requirement
 
 _BINARY_FAULT = (
     r"undefined symbol|operator \S+ does not exist|DLL load failed|cannot open shared object|"
@@ -45,20 +50,29 @@ def is_binary_fault(error: str) -> bool:
     return bool(re.search(_BINARY_FAULT, error)) and not lacks_driver(error)
 
 
-def unmet_requirement(package: Package, torch: TorchBuild) -> str | None:
-    """The package's own requirement on torch, if this torch fails it. Flavours are judged apart."""
-    for line in package.requires:
-        match = re.fullmatch(r"torch\s*\(?([<>=!~][^;)]*)\)?\s*", line)  # none with a marker
-        if not match:
-            continue
-        wanted = re.sub(r"\+[\w.]+|\s", "", match[1])
-        if wanted in (f"=={torch.version.partition('+')[0]}", f"=={show(torch.release)}"):
-            return None
-        from packaging.specifiers import SpecifierSet
+def requirements_on_torch(package: Package) -> list[Requirement]:
+    """The package's requirements that name a version of torch."""
+    found = parse_requirements(line for line in package.requires if line.startswith("torch"))
+    return [wanted for wanted in found if wanted.name == "torch" and wanted.specifier]
 
-        if not SpecifierSet(wanted).contains(show(torch.release), prereleases=True):
-            return wanted
+
+def unmet_requirement(package: Package, torch: TorchBuild) -> Requirement | None:
+    """The package's requirement that this torch fails. One with a marker is left unjudged."""
+    release = show(torch.release)
+    for requirement in requirements_on_torch(package):
+        if requirement.marker or not release:
+            continue
+        # A flavour such as +cu126 is judged separately, so a pin is compared without it.
+        pinned = pinned_version(requirement).partition("+")[0]
+        is_pinned_to_it = pinned in (release, torch.version.partition("+")[0])
+        if not is_pinned_to_it and not allows(requirement, release):
+            return requirement
     return None
+
+
+def pinned_series(requirement: Requirement | None) -> Version:
+    """The major and minor version of a pin, such as (2, 8) for torch==2.8.0."""
+    return parse(pinned_version(requirement))[:2] if requirement else ()
 
 
 def broken_imports(ticket: Ticket) -> dict[str, str]:

@@ -20,6 +20,7 @@ from accel_doctor.facts.setup import Setup
 from accel_doctor.facts.tickets import Failure, Ticket
 from accel_doctor.facts.torch import ExtensionImports, TorchBuild
 from accel_doctor.knowledge import versions
+from accel_doctor.knowledge.requirements import allows, parse_requirements
 from accel_doctor.knowledge.torch_builds import (
     COMPANIONS,
     CONDA_FORGE_PAIRS,
@@ -35,6 +36,8 @@ from accel_doctor_checks.torch._compiled_packages import (
     PARTED,
     broken_imports,
     is_binary_fault,
+    pinned_series,
+    requirements_on_torch,
     unmet_requirement,
 )
 
@@ -115,15 +118,14 @@ def in_a_log(ticket: Ticket, setup: Setup, failure: Failure) -> Verdicts:
 
 def _unmet_in_conda(package: Package, torch: TorchBuild) -> str | None:
     """conda's lines are like `pytorch >=2.8.0,<2.9.0a0`, `pytorch 2.5.1` and `pytorch * cpu*`."""
-    from packaging.specifiers import SpecifierSet
-
     for line in package.conda_depends:
-        wanted = line.split()[1]
-        if exact := re.match(r"=*(\d+\.\d+)[\d.*]*$", wanted):
+        wanted = "".join(line.split()[1:2])
+        if exact := re.fullmatch(r"=*(\d+\.\d+)[\d.*]*", wanted):
             wanted = f"=={exact[1]}.*"
-        is_a_range = re.fullmatch(r"([<>]=?\d[\w.]*,?)+", wanted)
-        if (exact or is_a_range) and not SpecifierSet(wanted).contains(show(torch.release)):
-            return line
+        # Apart from that, only conda's ranges are spelt as pip's are.
+        for requirement in parse_requirements([f"torch {wanted}"]):
+            if not allows(requirement, show(torch.release)):
+                return line
     return None
 
 
@@ -143,13 +145,13 @@ def _paired_with_another(package: Package, torch: TorchBuild, setup: Setup) -> s
 
 
 def _mismatch(package: Package, torch: TorchBuild, setup: Setup) -> tuple[Severity, str] | None:
-    if wanted := unmet_requirement(package, torch):
-        # Patch releases of one series share their binary interface in practice.
-        harmless = wanted.startswith("==") and parse(wanted[2:])[:2] == torch.release[:2]
-        if not harmless:
-            return "error", f"It requires torch{wanted}."
-    states_a_version = any(re.match(r"torch\s*\(?[<>=~]", line) for line in package.requires)
-    if not states_a_version and (reason := _paired_with_another(package, torch, setup)):
+    unmet = unmet_requirement(package, torch)
+    # Patch releases of one series share their binary interface in practice.
+    if unmet and pinned_series(unmet) != torch.release[:2]:
+        return "error", f"It requires {unmet}."
+    if not requirements_on_torch(package) and (
+        reason := _paired_with_another(package, torch, setup)
+    ):
         return "error", reason
     flavour = package.build_version.partition("+")[2]
     theirs = cuda_of_flavour(flavour)

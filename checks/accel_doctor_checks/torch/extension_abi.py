@@ -11,13 +11,14 @@ from accel_doctor.facts.tickets import Failure, Ticket
 from accel_doctor.facts.torch import ExtensionImports, TorchBuild
 from accel_doctor.knowledge.packages import EXTENSIONS
 from accel_doctor.knowledge.torch_builds import COMPANIONS
-from accel_doctor.knowledge.versions import parse, show
+from accel_doctor.knowledge.versions import show
 from accel_doctor_checks.common.torch_pins import index_arguments
 from accel_doctor_checks.torch._compiled_packages import (
     PARTED,
     XFORMERS,
     broken_imports,
     is_binary_fault,
+    pinned_series,
     unmet_requirement,
 )
 
@@ -91,10 +92,7 @@ def in_a_log(ticket: Ticket, setup: Setup, failure: Failure) -> Verdicts:
 
 def _made_for_another_series(package: Package, torch: TorchBuild) -> str | None:
     tag = re.search(r"\+.*?(?:torch|pt)(\d)\.?(\d+)", package.version)
-    pin = unmet_requirement(package, torch) or ""
-    series = (
-        (int(tag[1]), int(tag[2])) if tag else parse(pin[2:])[:2] if pin.startswith("==") else ()
-    )
+    series = (int(tag[1]), int(tag[2])) if tag else pinned_series(unmet_requirement(package, torch))
     if series and series != torch.release[:2]:
         return f"{package.name} {package.version} is for torch {show(series)}."
     return None
