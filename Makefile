@@ -20,8 +20,15 @@ help: ## List these targets
 test: .venv/installed ## Run every test that needs no special set-up
 	$(DEV)/pytest -n 2 $(ARGS)
 
-test-fast: .venv/installed ## Run the unit, rule and ticket tests
-	$(DEV)/pytest -n 2 $(wildcard tests/unit tests/rules tests/tickets) $(ARGS)
+# These tests go through every rule or every ticket, or generate inputs. They would double the time.
+SWEEPS = test_parser_properties \
+	or test_a_reboot_or_reset_comes_first_only_where_the_evidence_needs_it \
+	or test_the_output_for_every_rule \
+	or test_the_shared_report_of_every_ticket_gives_the_same_findings \
+	or test_a_public_ticket_gets_its_label_however_it_was_saved
+
+test-fast: .venv/installed ## Run the unit, rule and ticket tests, less the slowest sweeps
+	$(DEV)/pytest -n 2 tests/unit tests/rules tests/tickets -k 'not ($(SWEEPS))' $(ARGS)
 
 lint: .venv/installed ## Check style and types
 	$(DEV)/ruff check .

@@ -5,6 +5,11 @@ set -eu
 python=$1 wheels=$2 venv=$3
 
 "$python" -m venv --clear --without-pip "$venv"
+"$venv/bin/python" "$(ls "$wheels"/pip-*.whl | tail -n 1)/pip" install --quiet --isolated \
+  --disable-pip-version-check --no-index --find-links "$wheels" --editable . \
+  --requirement "$wheels/requirements.txt"
+
+# Only now, because an old setuptools among these packages would break the install.
 site=$("$venv/bin/python" -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
 "$python" - > "$site/machine.pth" <<'END'
 import sys
@@ -12,6 +17,3 @@ for folder in sys.path:
     if folder.endswith("-packages"):
         print(f"import site; site.addsitedir({folder!r})")
 END
-"$venv/bin/python" "$(ls "$wheels"/pip-*.whl | tail -n 1)/pip" install --quiet --isolated \
-  --disable-pip-version-check --no-index --find-links "$wheels" --editable . \
-  --requirement "$wheels/requirements.txt"
