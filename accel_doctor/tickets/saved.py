@@ -80,8 +80,13 @@ def _is_too_deep(value: Any) -> bool:
 
 def _checked(report: Any, name: str) -> Json:
     version = report.get("schema_version") if isinstance(report, dict) else None
+    if version is None:
+        raise UsageError(f"{name} is JSON, but not a report: it has no schema_version.")
     if type(version) is not int or version < 1:
-        raise UsageError(f"{name} is JSON, but not a report: it has no valid schema_version.")
+        raise UsageError(
+            f"{name} is JSON, but not a report as accel-doctor saves it: its schema_version is "
+            f"{json.dumps(version)[:40]}, and not a whole number such as {SCHEMA_VERSION}."
+        )
     if version > SCHEMA_VERSION:
         raise UsageError(
             f"{name} has the newer schema version {version}, and this release reads up to "

@@ -90,12 +90,13 @@ def test_standard_input_and_a_log_of_json_lines(first):
         (SAVED.replace('"schema_version": 1', '"schema_version": 99'), "newer schema"),
         ('{"schema_version": 1, "captures": [1]}', "damaged"),
         ('{"name": "x"}', "not a report"),
+        (SAVED.replace('"schema_version": 1', '"schema_version": "1"'), 'schema_version is "1"'),
         ("[" * 100_000, "nested"),
         ('{"schema_version": 1, "captures": ' + "[" * 200 + "]" * 200 + "}", "nested"),
         ("x" * (20 << 20), "a line"),
         (" \n", "empty"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_bad_input_is_refused_with_its_cause(content, cause, tmp_path):
     result = triage(tmp_path, content, name="t.json")
