@@ -111,10 +111,12 @@ def _detail(name: str, cell: str, width: int) -> list[str]:
     """A cell beneath its row. A path is never broken, so that it can be copied."""
     if cell in ("", "-"):
         return []
-    return _wrap(
+    lines = _wrap(
         f"{name}: {cell}" if name else cell,
         width,
         initial_indent="  ",
         subsequent_indent="    ",
         break_long_words=False,
     )
+    # A long path gives up its indent before it lets the terminal wrap it.
+    return [line if wcswidth(line) <= width else line.lstrip() for line in lines]

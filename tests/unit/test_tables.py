@@ -54,6 +54,11 @@ def test_a_path_that_does_not_fit_goes_beneath_its_own_row():
     )
 
 
+def test_a_path_gives_up_its_indent_to_fit():
+    lines = Screen(width=len(PATH) + 1).table(["PID", "File"], [["7", PATH]])
+    assert lines == ["PID  File", "7", "  File:", PATH]
+
+
 def test_rows_may_be_longer_or_shorter_than_the_heading():
     assert Screen().table(["A", "B"], [["1"], ["1", "2", "3"]]) == ["A  B", "1", "1  2  3"]
 
