@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import sys
 from contextlib import suppress
 from importlib import import_module
@@ -31,6 +32,7 @@ _COMMANDS = {
 
 # Plain help, so that rich is not imported, and Python's own tracebacks, which show no locals.
 _SETTINGS: dict[str, Any] = {"rich_markup_mode": None, "pretty_exceptions_enable": False}
+_ANSWERED_BY_TYPER = {"-h", "--help", "--version", "--install-completion", "--show-completion"}
 # Click's UsageError. Typer does not export it, and newer releases have their own copy of click.
 _ParseError: Any = typer.BadParameter.__base__
 
@@ -119,9 +121,15 @@ def _dispatch(arguments: list[str]) -> int:
         status = command.main(arguments or ["--help"], "accel-doctor", standalone_mode=False)
     except _ParseError as error:
         message = " ".join(error.format_message().split())
+        message = re.sub(r"valid int(?:eger)? range", "whole number", message)
         full_stop = "" if message.endswith((".", "?")) else "."
         name = f" {arguments[0]}" if arguments[0] in _COMMANDS else ""
         raise UsageError(f"{message}{full_stop} See `accel-doctor{name} --help`.") from None
+    except OSError as error:
+        if _ANSWERED_BY_TYPER.isdisjoint(arguments or ["--help"]):
+            raise
+        place = error.filename or "standard output"
+        raise UsageError(f"cannot write to {place}: {error.strerror}.") from None
     except SystemExit as ending:
         # Typer ends with status 1 when `--help | head` has seen enough.
         status = 0 if isinstance(ending.__context__, BrokenPipeError) else ending.code

@@ -82,6 +82,14 @@ def test_an_error_text_may_start_with_a_dash():
     assert "dataloader.fd-limit" in doctor("explain", "-sh: received 0 items of ancdata").stdout
 
 
+def test_help_on_a_full_disk_gets_one_line():
+    result = execute(["sh", "-c", '"$0" run --help >/dev/full', DOCTOR])
+    assert result.returncode == 2
+    assert (
+        result.stderr == "accel-doctor: cannot write to standard output: No space left on device.\n"
+    )
+
+
 def test_a_closed_standard_output_leaves_the_exit_status():
     for arguments, status in ("--help", 0), ("checks", 0), ("nope", 2):
         assert execute(["sh", "-c", f'"$0" {arguments} >&-', DOCTOR]).returncode == status
