@@ -1,6 +1,6 @@
 """Pieces of tickets and logs, written here."""
 
-from tests.tickets.pasted import smi
+from tests.tickets.pasted import smi, triage
 
 RTX = "NVIDIA GeForce RTX 3090"
 IDLE = smi((RTX, 1))
@@ -10,6 +10,7 @@ QUEUE = (
     "SystemError: (Fatal) Blocking queue is killed because the data reader raises an exception.\n"
 )
 SITE = "/opt/env/lib/python3.10/site-packages"
+IN_A_WORKER = '  File "torch/utils/data/_utils/worker.py", line 351, in _worker_loop\n'
 LSOF = "python  4242 ana  mem  CHR 195,0  431 /dev/nvidia0\n"
 
 
@@ -28,3 +29,19 @@ def new_oom(asked, free, process, allocated, cached):
         f"{process} GiB memory in use. Of the allocated memory {allocated} GiB is allocated by "
         f"PyTorch, and {cached} GiB is reserved by PyTorch but unallocated.\n"
     )
+
+
+def fixes_for(text):
+    """The command of each fix of the first finding, or its description if it has none."""
+    return [fix["command"] or fix["description"] for fix in triage(text)["findings"][0]["fixes"]]
+
+
+def in_a_large_log(folder, line):
+    """The path of a log of 1.5 MB that has this line in its middle."""
+    half = "".join(
+        f"epoch 3 step {n:06d} loss 0.{n:06d} lr 0.0003 elapsed 1\n" for n in range(15000)
+    )
+    path = folder / "train.log"
+    path.write_text(f"{half}{line}\n{half}", encoding="utf-8")
+    assert path.stat().st_size > 1_500_000
+    return path

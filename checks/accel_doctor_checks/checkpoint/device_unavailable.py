@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from accel_doctor.api import Fix, Outcome, Rule, Verdicts, check, sign, ticket_check
+from accel_doctor.api import Fix, Outcome, Rule, Verdicts, check, pattern, sign, ticket_check
 from accel_doctor.facts.checkpoints import CheckpointFile
-from accel_doctor.facts.devices import Inventory
+from accel_doctor.facts.devices import Device, Inventory
 from accel_doctor.facts.processes import Viewer
 from accel_doctor.facts.tickets import Ticket
 from accel_doctor.knowledge.checkpoints import CUDA_CONTEXT_MIB
-from accel_doctor_checks.checkpoint._files import COPY, UNREAD
-from accel_doctor_checks.checkpoint._fixes import portable_copy
+from accel_doctor_checks.checkpoint._damage import UNREADABLE
+from accel_doctor_checks.checkpoint._fixes import write_a_copy
 from accel_doctor_checks.common.wording import counted, file_size, size
 
 RULE = Rule(
@@ -24,67 +24,100 @@ RULE = Rule(
     sources="torch/serialization.py; measured with torch 2.13.",
     listed_after=("checkpoint.key-prefix", "checkpoint.weights-only"),
 )
-_EXAMINED_TYPES = ("cuda", "xpu", "npu", "mps")
-ABSENT_DEVICE = sign(
+MESSAGES = sign(
     "deserialize object on", "to map your storages to", "know how to restore data location"
 )
-_RESTORING = r" in (?:_cuda_deserialize|_deserialize|default_restore_location|restore_location)\b"
+# These are about a checkpoint only when they are raised while its tensors are restored.
+DEVICE_ERRORS = sign(
+    "out of memory",
+    "invalid device ordinal",
+    "No CUDA GPUs",
+    "Found no NVIDIA",
+    "not compiled with CUDA",
+)
+WHILE_RESTORING = pattern(
+    r" in (?:_cuda_deserialize|_deserialize|default_restore_location|restore_location)\b",
+    "_deserialize",
+    "restore_location",
+)
+_EXAMINED_TYPES = ("cuda", "xpu", "npu", "mps")
+_MOST_SHOWN = 8
 
 
 @check(RULE, ("checkpoint",))
-def cpu_only(file: CheckpointFile) -> Verdicts:
+def when_devices_cannot_be_read(file: CheckpointFile) -> Verdicts:
     if file.damage:
-        yield UNREAD
+        yield UNREADABLE
     elif file.nested_torch:
         yield Outcome.undetermined("pickle.dump saved its tensors with their devices inside them")
 
 
 @check(RULE, ("checkpoint",))
-def unavailable(file: CheckpointFile, viewer: Viewer, inventories: list[Inventory]) -> Verdicts:
-    tags = [tag for tag in file.devices if tag.partition(":")[0] not in ("cpu", "meta")]
-    obstacles = {tag: _obstacle(tag, file.devices[tag], inventories) for tag in tags}
-    yield from (found for found in obstacles.values() if isinstance(found, Outcome))
-    reasons = {tag: found for tag, found in obstacles.items() if isinstance(found, str)}
-    if not reasons or file.damage:
+def in_a_file(file: CheckpointFile, viewer: Viewer, inventories: list[Inventory]) -> Verdicts:
+    obstacles: dict[str, str] = {}
+    for tag, saved_bytes in file.devices.items():
+        obstacle = _obstacle(tag, saved_bytes, inventories)
+        if isinstance(obstacle, Outcome):
+            yield obstacle
+        elif obstacle and len(obstacles) < _MOST_SHOWN:
+            obstacles[tag] = obstacle
+    if not obstacles or file.damage:
         return
-    load = "torch.jit.load" if file.format == "torchscript" else "torch.load"
-    loaded = "shard" if file.shards else repr(file.path)
-    saved = f"It was saved on {', '.join(list(reasons)[:8])}"
+    saved = f"It was saved on {', '.join(obstacles)}"
     if file.copy:
         yield RULE.info(f"{saved}, and the copy is tagged for the CPU.")
         return
+    loader = "torch.jit.load" if file.format == "torchscript" else "torch.load"
     yield RULE.error(
-        f"{saved}, so {load} fails here.",
-        [
-            *list(reasons.values())[:8],
-            f'model.to("cpu") does not affect {load}: each tensor returns to its saved device '
-            "first.",
-        ],
-        Fix(f'load it with {load}({loaded}, map_location="cpu")'),
-        *portable_copy(file, viewer, "that loads anywhere"),
+        f"{saved}, so {loader} fails here.",
+        [*obstacles.values(), _moving_does_not_help(loader)],
+        *_fixes(loader, file, viewer),
     )
 
 
 @ticket_check(RULE)
 def in_a_log(ticket: Ticket) -> Verdicts:
-    if quote := ticket.shows(ABSENT_DEVICE) or fails_while_restoring(ticket):
+    quote, frame = ticket.shows(MESSAGES), ticket.shows(WHILE_RESTORING)
+    if frame and not quote:
+        quote = ticket.shows(DEVICE_ERRORS)
+    if quote:
         yield RULE.reported(
             "torch.load puts each tensor back on the device that it was saved from, which is "
             "absent or full here.",
-            [quote, ticket.line_with(_RESTORING), 'model.to("cpu") does not affect torch.load.'],
-            Fix('load it with torch.load(path, map_location="cpu")'),
-            Fix("write a copy with CPU tags, with your names for FILE and OUT", [COPY]),
+            [quote, frame, _moving_does_not_help("torch.load")],
+            *_fixes("torch.load"),
         )
 
 
+def _moving_does_not_help(loader: str) -> str:
+    return (
+        f'model.to("cpu") does not affect {loader}: each tensor returns to its saved device first.'
+    )
+
+
+def _fixes(
+    loader: str, file: CheckpointFile | None = None, viewer: Viewer | None = None
+) -> list[Fix]:
+    argument = "path"
+    if file:
+        argument = "shard" if file.shards else repr(file.path)
+    return [
+        Fix(f'load it with {loader}({argument}, map_location="cpu")'),
+        *write_a_copy("that loads anywhere", file, viewer),
+    ]
+
+
 def _obstacle(tag: str, saved_bytes: int, inventories: list[Inventory]) -> str | Outcome | None:
+    """Why tensors with this tag, such as cuda:1, cannot be restored here."""
     kind, _, number = tag.partition(":")
-    logical = int(number) if number.isdecimal() else 0
-    ours = next((inventory for inventory in inventories if inventory.torch_type == kind), None)
+    if kind in ("cpu", "meta"):
+        return None
     if kind not in _EXAMINED_TYPES:
         return Outcome.undetermined(f"devices of the type {kind!r} are not examined")
+    ours = next((inventory for inventory in inventories if inventory.torch_type == kind), None)
     if not ours:
         return f"{tag} is absent: this machine has no {kind} device."
+    logical = int(number) if number.isdecimal() else 0
     device = next((device for device in ours.devices if device.logical == logical), None)
     if ours.usable is None and not device:
         return Outcome.undetermined("the driver did not say how many devices are usable")
@@ -95,19 +128,14 @@ def _obstacle(tag: str, saved_bytes: int, inventories: list[Inventory]) -> str |
         why = f" {ours.mask_variable} or a fault keeps {hidden} hidden." if hidden > 0 else ""
         return f"{tag} is not available: a job here sees {counted(ours.usable, 'device')}.{why}"
     context_mib = CUDA_CONTEXT_MIB if ours.vendor == "nvidia" else 0
-    free_mib = device.free_mib if device else None
-    if device and free_mib is not None and (free_mib - context_mib) << 20 < saved_bytes:
-        context = f", beside a CUDA context of at least {size(context_mib)}" if context_mib else ""
-        return (
-            f"{tag} is too full: {file_size(saved_bytes)} go there{context}, and {device.label} "
-            f"has {size(free_mib)} free."
-        )
-    return None
+    return _too_full(tag, saved_bytes, device, context_mib) if device else None
 
 
-def fails_while_restoring(ticket: Ticket) -> str:
-    """The error of a torch.load that was putting tensors back on their saved device."""
-    failed = (
-        r"out of memory|invalid device ordinal|No CUDA GPUs|Found no NVIDIA|not compiled with CUDA"
+def _too_full(tag: str, saved_bytes: int, device: Device, context_mib: int) -> str | None:
+    if device.free_mib is None or (device.free_mib - context_mib) << 20 >= saved_bytes:
+        return None
+    context = f", beside a CUDA context of at least {size(context_mib)}" if context_mib else ""
+    return (
+        f"{tag} is too full: {file_size(saved_bytes)} go there{context}, and {device.label} "
+        f"has {size(device.free_mib)} free."
     )
-    return ticket.line_with(failed) if ticket.line_with(_RESTORING) else ""

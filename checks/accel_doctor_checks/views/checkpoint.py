@@ -21,19 +21,16 @@ _FORMATS = {
 
 @view(("checkpoint",))
 def overview(file: CheckpointFile) -> Iterator[Section]:
-    form = _FORMATS.get(file.format, file.format)
-    shards = (
-        f" in {counted(file.shards, 'file' if file.format == 'folder' else 'shard')}"
-        if file.shards
-        else ""
-    )
-    lines = [f"{file.path}: {form}, {file_size(file.file_bytes)}{shards}"]
-    if file.dtypes or not file.damage:
+    heading = f"{file.path}: {_FORMATS.get(file.format, file.format)}, {file_size(file.file_bytes)}"
+    if file.shards:
+        heading += f" in {counted(file.shards, 'file' if file.format == 'folder' else 'shard')}"
+    lines = [heading]
+    tensors = f"{counted(sum(file.dtypes.values()), 'tensor')}, {file_size(file.tensor_bytes)}"
+    if file.dtypes:
         dtypes = ", ".join(f"{count} {name}" for name, count in file.dtypes.items())
-        tensors = counted(sum(file.dtypes.values()), "tensor")
-        lines.append(
-            f"{tensors}, {file_size(file.tensor_bytes)}" + (f": {dtypes}" if dtypes else "")
-        )
+        lines.append(f"{tensors}: {dtypes}")
+    elif not file.damage:
+        lines.append(tensors)
     if file.devices:
         saved = (f"{tag} ({file_size(size)})" for tag, size in file.devices.items())
         lines.append(f"Saved on {', '.join(saved)}")
@@ -44,4 +41,6 @@ def overview(file: CheckpointFile) -> Iterator[Section]:
     lines += [f"Not verified: {reason}." for reason in file.unchecked]
     if file.unread:
         lines.append(f"Not read, since their format is not supported: {', '.join(file.unread[:8])}")
-    yield Section(lines + ([f"Copy written to {file.copy}"] if file.copy else []))
+    if file.copy:
+        lines.append(f"Copy written to {file.copy}")
+    yield Section(lines)

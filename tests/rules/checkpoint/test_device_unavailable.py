@@ -22,3 +22,7 @@ class TestDeviceUnavailable(Cases):
     logs = (
         'File "torch/serialization.py", line 9, in _cuda_deserialize\nCUDA error: out of memory',
     )
+    near_miss_logs = (
+        'File "torch/serialization.py", line 9, in default_restore_location\nKeyboardInterrupt',
+        'state = torch.load(path, map_location="cpu")\nRestored 214 tensors to cuda:0.',
+    )

@@ -1,11 +1,10 @@
-"""What the rules say of a file that cannot be read."""
+"""How a damaged checkpoint shows. Its errors resemble those of the other rules of this group."""
 
 from __future__ import annotations
 
-from accel_doctor.api import Fix, Outcome, sign
+from accel_doctor.api import Outcome, pattern, sign
 from accel_doctor.facts.tickets import Ticket
 
-UNREAD = Outcome.undetermined("the file could not be read to its end")
 DAMAGED = sign(
     "failed finding central directory",
     "PytorchStreamReader failed reading",
@@ -32,17 +31,23 @@ DAMAGED = sign(
     "file not fully covered",
     "Bad magic number for central directory",
 )
+# These are about a checkpoint only when they are raised while one is loaded.
 CUT_SHORT = sign(
     "Ran out of input", "File is not a zip file", "unpickling stack underflow", "EOFError"
 )
-_IN_LOAD = r"serialization\.py.* in (?:_?load|_legacy_load|__init__)|(?:torch|paddle)\.load\("
-INSPECT = Fix(
-    "see what the file holds, with its name for FILE", [["accel-doctor", "checkpoint", "FILE"]]
+IN_A_LOAD = pattern(
+    r"serialization\.py.{0,200} in (?:_?load|_legacy_load|__init__)|(?:torch|paddle)\.load\(",
+    "serialization.py",
+    "torch.load(",
+    "paddle.load(",
 )
-COPY = ["accel-doctor", "checkpoint", "FILE", "--write", "OUT"]
+# A worker that is spawned on Windows also runs out of input.
+IN_A_SPAWN = pattern(r"spawn\.py|ForkingPickler", "spawn.py", "ForkingPickler")
+UNREADABLE = Outcome.undetermined("the file could not be read to its end")
 
 
-def damage(ticket: Ticket) -> str:
-    # A worker that is spawned on Windows also runs out of input.
-    loading = ticket.line_with(_IN_LOAD) and not ticket.line_with(r"spawn\.py|ForkingPickler")
-    return ticket.shows(DAMAGED) or (ticket.shows(CUT_SHORT) if loading else "")
+def damage_message(ticket: Ticket) -> str:
+    if quote := ticket.shows(DAMAGED):
+        return quote
+    quote = ticket.shows(CUT_SHORT)
+    return quote if quote and ticket.shows(IN_A_LOAD) and not ticket.shows(IN_A_SPAWN) else ""
