@@ -17,7 +17,7 @@ RULE = Rule(
     sources="torch/nn/parallel/data_parallel.py.",
     listed_after=("code.mask-set-late",),
 )
-NOT_ON_PRIMARY = sign(
+MESSAGES = sign(
     "must have its parameters and buffers on device",
     "(device_ids[0]) but found one of them on device",
     "all tensors must be on devices[0]",
@@ -35,14 +35,18 @@ def in_a_script(script: Trace) -> Verdicts:
             note,
             f"the model is on {actual}, but device_ids[0] is {primary}.",
             f"Any later .cuda() or .to() of the model has to name {primary} too.",
-            "",
+            _move_it(f'"{primary}"'),
         )
 
 
 @ticket_check(RULE)
 def in_a_log(ticket: Ticket) -> Verdicts:
-    if quote := ticket.shows(NOT_ON_PRIMARY):
+    if quote := ticket.shows(MESSAGES):
         named = re.search(r"cuda:\d+(?= \(device_ids)", quote)
         target = f'"{named.group()}"' if named else "device_ids[0]"
         summary = "The model is not on the first of DataParallel's device_ids."
-        yield RULE.reported(summary, [quote], Fix(f"move all of it there: model.to({target})"))
+        yield RULE.reported(summary, [quote], Fix(_move_it(target)))
+
+
+def _move_it(device_expression: str) -> str:
+    return f"move all of it there: model.to({device_expression})"

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import re
-
-from accel_doctor.api import Fix, Rule, SetEnv, Verdicts, sign, ticket_check
+from accel_doctor.api import Fix, Rule, SetEnv, Verdicts, pattern, sign, ticket_check
 from accel_doctor.facts.tickets import Ticket
 
 RULE = Rule(
@@ -17,35 +15,41 @@ RULE = Rule(
     sources="torch's CUDA kernels, and its note on asynchronous execution.",
     listed_after=("code.device-mismatch", "code.mask-set-late"),
 )
-ASSERTED = sign(
+MESSAGES = sign(
     "device-side assert triggered",
     "cudaErrorAssert",
     "Assertion `srcIndex < srcSelectDimSize` failed",
     "Assertion `t >= 0 && t < n_classes` failed",
     "Assertion `input_val >= zero && input_val <= one` failed",
 )
-_ASSERTIONS = {
-    "n_classes": "A label is negative, or not below the number of classes.",
-    "srcSelectDimSize|out of bounds": "An index, often a token id or a position, is beyond its "
-    "table.",
-    "input_val": "The input of a binary cross-entropy is NaN, or outside 0 to 1.",
+ANY_ASSERTION = pattern(r"Assertion .{1,500} failed", "Assertion ")
+BAD_LABEL = pattern(r"Assertion .{0,200}n_classes", "n_classes")
+BAD_INDEX = pattern(
+    r"Assertion .{0,200}(?:srcSelectDimSize|out of bounds)", "srcSelectDimSize", "out of bounds"
+)
+BAD_PROBABILITY = pattern(r"Assertion .{0,200}input_val", "input_val")
+_SUMMARIES = {
+    BAD_LABEL: "A label is negative, or not below the number of classes.",
+    BAD_INDEX: "An index, often a token id or a position, is beyond its table.",
+    BAD_PROBABILITY: "The input of a binary cross-entropy is NaN, or outside 0 to 1.",
 }
 
 
 @ticket_check(RULE)
 def in_a_log(ticket: Ticket) -> Verdicts:
-    if quote := ticket.shows(ASSERTED):
-        assertion = ticket.line_with(r"Assertion .* failed")
-        meanings = (meaning for mark, meaning in _ASSERTIONS.items() if re.search(mark, assertion))
-        yield RULE.reported(
-            next(
-                meanings,
-                "A kernel's assertion failed, most often on a label or an index out of range.",
-            ),
-            [quote, assertion],
-            Fix(
-                "run it again so that the traceback names the real line, or run one batch on the "
-                "CPU",
-                [SetEnv("CUDA_LAUNCH_BLOCKING", "1")],
-            ),
+    if quote := ticket.shows(MESSAGES):
+        summary, assertion = _explained_assertion(ticket)
+        fix = Fix(
+            "run it again so that the traceback names the real line, or run one batch on the CPU",
+            [SetEnv("CUDA_LAUNCH_BLOCKING", "1")],
         )
+        yield RULE.reported(summary, [quote, assertion], fix)
+
+
+def _explained_assertion(ticket: Ticket) -> tuple[str, str]:
+    """What the assertion means, and its line if the log has it."""
+    for wording, summary in _SUMMARIES.items():
+        if assertion := ticket.shows(wording):
+            return summary, assertion
+    summary = "A kernel's assertion failed, most often on a label or an index out of range."
+    return summary, ticket.shows(ANY_ASSERTION)

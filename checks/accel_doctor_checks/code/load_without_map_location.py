@@ -28,5 +28,5 @@ def in_a_script(script: Trace) -> Verdicts:
             note,
             "torch.load has no map_location, so it needs the device that the file was saved on.",
             "No GPU is visible here, so a file saved from one fails." if no_gpu else "",
-            "",
+            'pass map_location="cpu" to it',
         )

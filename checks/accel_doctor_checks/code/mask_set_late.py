@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from accel_doctor.api import Fix, Rule, Verdicts, check, sign, ticket_check
+from accel_doctor.api import Fix, Rule, Verdicts, check, pattern, sign, ticket_check
 from accel_doctor.facts.tickets import Failure, Ticket
 from accel_doctor_checks.common.masks import MASK
 from accel_doctor_checks.common.scripts import Trace, line_of
@@ -20,11 +20,18 @@ RULE = Rule(
     sources="torch/cuda/__init__.py.",
     explains=("visibility.invalid-ordinal",),
 )
-CHANGED_COUNT = sign("device >= 0 && device < num_gpus")
-_STARTS_CUDA = (
-    r"^[^#]*(?:torch\.cuda\.(?:is_available|current_device|set_device|get_device_name)\(|\.cuda\()"
+MESSAGES = sign("device >= 0 && device < num_gpus")
+SETS_THE_MASK = pattern(rf"os\.environ\[.{MASK}.\] ?=", "os.environ[")
+STARTS_CUDA = pattern(
+    r"torch\.cuda\.(?:is_available|current_device|set_device|get_device_name)\(|\.cuda\(",
+    "torch.cuda.is_available(",
+    "torch.cuda.current_device(",
+    "torch.cuda.set_device(",
+    "torch.cuda.get_device_name(",
+    ".cuda(",
 )
-_SETS_MASK = rf"os\.environ\[.{MASK}.\] ?="
+SUMMARY = f"{MASK} is set after CUDA has started, so it has no effect."
+_SAME_SCRIPT_LINES = 30
 
 
 @check(RULE)
@@ -36,7 +43,7 @@ def in_a_script(script: Trace) -> Verdicts:
             RULE,
             "warning",
             note,
-            "CUDA_VISIBLE_DEVICES is set after CUDA has started, so it has no effect.",
+            SUMMARY,
             f"CUDA starts at {line_of(after)}: {after['source']}",
             f"move it above {line_of(after)}, best to the top of the file: {note['source']}",
         )
@@ -44,13 +51,23 @@ def in_a_script(script: Trace) -> Verdicts:
 
 @ticket_check(RULE)
 def in_a_log(ticket: Ticket, failure: Failure) -> Verdicts:
-    setting = ticket.search(_SETS_MASK)
-    before = ticket.text[: setting.start()].split("\n")[-30:-1] if setting else []
-    started = [line for line in before if re.search(_STARTS_CUDA, line) and "File " not in line]
-    if (quote := ticket.shows(CHANGED_COUNT)) or (started and not failure.is_elsewhere):
+    error, start = ticket.shows(MESSAGES), _start_above_the_mask(ticket)
+    if error or (start and not failure.is_elsewhere):
         yield RULE.reported(
-            f"{MASK} is set after CUDA has started, so it has no effect.",
-            [quote, *started[:1], ticket.line_with(_SETS_MASK)],
+            SUMMARY,
+            [error, start, ticket.shows(SETS_THE_MASK)],
             Fix("set it in the shell, or at the very top of the script"),
-            severity="error" if quote else "warning",
+            severity="error" if error else "warning",
         )
+
+
+def _start_above_the_mask(ticket: Ticket) -> str:
+    """A line of pasted code that starts CUDA shortly before the mask is set."""
+    if not (setting := next(ticket.places(SETS_THE_MASK), None)):
+        return ""
+    for place in ticket.places(STARTS_CUDA):
+        line = ticket.lines[place.start]
+        is_code = "File " not in line and re.search(STARTS_CUDA.pattern, line.partition("#")[0])
+        if is_code and 0 < setting.start - place.start < _SAME_SCRIPT_LINES:
+            return line
+    return ""

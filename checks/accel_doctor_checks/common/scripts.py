@@ -7,17 +7,19 @@ from typing import NamedTuple
 
 from accel_doctor.api import Finding, Fix, Json, Outcome, Rule, Severity, parser
 
-_SHOWN = 20
+_MOST_SHOWN = 20
 
 
 class Trace(NamedTuple):
+    """What the reader of a script noted. It is not `complete` if the reader had to give up."""
+
     path: str
     notes: list[Json]
     complete: bool
-    devices: int | None
+    devices: int | None  # how many a job here can use
 
     def of(self, kind: str) -> list[Json]:
-        return [note for note in self.notes if note["kind"] == kind][:_SHOWN]
+        return [note for note in self.notes if note["kind"] == kind][:_MOST_SHOWN]
 
     def gaps(self) -> Iterator[Outcome]:
         if not self.complete:
@@ -30,11 +32,12 @@ class Trace(NamedTuple):
         note: Json,
         summary: str,
         evidence: str,
-        otherwise: str,
+        fallback_fix: str,
     ) -> Finding:
+        """A finding at a note's line. Its fix is the corrected line, where the note has one."""
         where = f"{self.path}, {line_of(note)}" if note["cell"] else f"{self.path}:{note['line']}"
         change = (
-            f"change {line_of(note)} to: {note['corrected']}" if note["corrected"] else otherwise
+            f"change {line_of(note)} to: {note['corrected']}" if note["corrected"] else fallback_fix
         )
         lines = [f"{line_of(note)}: {note['source']}", evidence]
         return rule.found(severity, f"{where}: {summary}", lines, Fix(change))
@@ -51,10 +54,12 @@ def trace(capture: Json) -> Trace:
 
 
 def _in_full(note: Json) -> Json:
-    """A shared report has its lines without their string literals."""
+    """The note with its string literals, unless this is a shared report, which has lost them."""
     nested = {key: _in_full(note[key]) for key in ("after", "set_at") if note.get(key)}
     return {**note, **note.get("private", {}), **nested}
 
 
 def line_of(place: Json) -> str:
-    return f"cell {place['cell']}, " * bool(place["cell"]) + f"line {place['line']}"
+    if place["cell"]:
+        return f"cell {place['cell']}, line {place['line']}"
+    return f"line {place['line']}"
