@@ -9,7 +9,7 @@ from accel_doctor.facts.processes import Process, Viewer
 
 
 def reclaim_fix(processes: Sequence[Process], viewer: Viewer) -> Fix:
-    """Through `reclaim` and never `kill`, which would not notice a pid that was reused."""
+    """It uses `reclaim`, because `kill` would not notice that a pid has been reused."""
     others = sorted({process.user for process in processes if process.uid != viewer.uid})
     if not others:
         step = [*viewer.doctor, "reclaim", "--yes"]

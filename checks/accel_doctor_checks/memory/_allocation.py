@@ -13,7 +13,7 @@ WITH_NUMBERS = sign(
     "Tried to allocate … total capacty",  # as torch 2.1 spells it
     "out of memory … Tried to allocate",
 )
-BARE = sign(
+WITHOUT_NUMBERS = sign(
     "CUDA out of memory",
     "CUDA error: out of memory",
     "HIP out of memory",
@@ -47,7 +47,10 @@ _FIELDS = {
 
 
 class Allocation(NamedTuple):
-    """In MiB. `cached` is reserved by torch but unallocated; `process` is all that it holds."""
+    """The request that failed, in MiB.
+
+    `cached` is reserved by torch but unallocated; `process` is all that the process holds.
+    """
 
     quote: str
     device: int
@@ -62,14 +65,16 @@ class Allocation(NamedTuple):
 
 @parser()
 def allocation(ticket: Ticket) -> Allocation | Outcome:
-    quote = next(ticket.quotes(WITH_NUMBERS), "") or next(ticket.quotes(BARE), "")
+    quote = next(ticket.quotes(WITH_NUMBERS), "") or next(ticket.quotes(WITHOUT_NUMBERS), "")
     if not quote:
         return Outcome.not_applicable("the ticket shows no lack of device memory")
-    after = next(ticket.quotes(WITH_NUMBERS, after=8), "") or next(ticket.quotes(BARE, after=5))
-    message = "Tried to".join(after.split("Tried to")[:2])  # the next rank's may follow
+    # A long message may have been wrapped, and the next rank's message may follow it.
+    after = next(ticket.quotes(WITH_NUMBERS, after=8), "")
+    after = after or next(ticket.quotes(WITHOUT_NUMBERS, after=5))
+    message = "Tried to".join(after.split("Tried to")[:2])
     sizes = {}
-    for name, pattern in _FIELDS.items():
-        if match := re.search(pattern, message):
+    for name, expression in _FIELDS.items():
+        if match := re.search(expression, message):
             sizes[name] = mib(*filter(None, match.groups()))
     if "reserved" in sizes:
         sizes["cached"] = max(sizes.pop("reserved") - sizes.get("allocated", 0), 0)

@@ -11,11 +11,11 @@ from accel_doctor_checks.common.unlisted_holders import UnlistedHolders
 from accel_doctor_checks.common.wording import counted, size
 from accel_doctor_checks.memory._leftovers import proven_leaks
 from accel_doctor_checks.memory._usage import (
-    SHOWN,
+    MOST_SHOWN,
     about_to_be_used,
     holder_line,
     nearly_full,
-    unsure,
+    unread_cards,
 )
 
 RULE = Rule(
@@ -37,21 +37,21 @@ def on_this_machine(
 ) -> Verdicts:
     proven = proven_leaks(ledger, unlisted)
     if not proven.processes:
-        yield from unsure(ledger)
+        yield from unread_cards(ledger)
         if unlisted.suspects or any(account.has_gap for account in ledger.accounts):
             yield Outcome.undetermined(
                 "memory is unaccounted for, but no holder is proven to be a leak"
             )
         return
     cards = ", ".join(account.device.label for account in unlisted.leaking)
-    blocks = any(
+    blocks_a_job = any(
         nearly_full(a.device) and about_to_be_used(a, environment) for a in unlisted.leaking
     )
     yield RULE.found(
-        "error" if blocks else "warning",
+        "error" if blocks_a_job else "warning",
         f"{_amount(unlisted)} on {cards} is held by {counted(len(proven.processes), 'leftover')} "
         "of a job that has ended.",
-        [proven.why, *map(holder_line, proven.processes[:SHOWN])],
+        [proven.why, *map(holder_line, proven.processes[:MOST_SHOWN])],
         reclaim_fix(proven.processes, viewer),
     ).about(process.pid for process in proven.processes)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from accel_doctor.api import Rule
+from accel_doctor.api import Finding, Fix, Rule
 
 RULE = Rule(
     "memory.workload-too-large",
@@ -14,3 +14,20 @@ RULE = Rule(
     ignore_when="The message has no numbers, and another job may hold the card.",
     sources="torch's CUDACachingAllocator.cpp, and its note on CUDA memory management.",
 )
+SUMMARY = "The job needs more memory than the card has."
+_USE_LESS = Fix("use a smaller batch or input, half precision, or gradient checkpointing")
+
+
+def from_a_log(evidence: list[str], measured: bool) -> Finding:
+    """`_out_of_memory` decides when this rule applies.
+
+    It is `measured` if the message says how much the job itself holds.
+    """
+    if measured:
+        return RULE.reported(SUMMARY, evidence, _USE_LESS)
+    return RULE.reported(
+        f"{SUMMARY} Nothing here shows another holder.",
+        evidence,
+        _USE_LESS,
+        Fix("make sure that the card is free", [["accel-doctor", "ps"]]),
+    )

@@ -1,6 +1,6 @@
 from tests.machines import Machine
 from tests.rules.cases import Cases
-from tests.support.logs import RTX, new_oom, old_oom
+from tests.support.logs import RTX, fixes_for, new_oom, old_oom
 from tests.support.setups import in_pid_namespace
 from tests.tickets.pasted import smi
 
@@ -25,3 +25,9 @@ class TestHeldByOthers(Cases):
         "CUDA error: out of memory\n" + smi((RTX, 23000), processes=[(0, 7, 22990)]),
     )
     near_miss_logs = (smi((RTX, 23000), processes=[(0, 7, 22990)]),)
+
+    def test_among_different_cards_an_index_from_a_log_comes_with_the_order(self):
+        table = smi((RTX, 23000), ("NVIDIA RTX A5000", 1), processes=[(0, 7, 22990)])
+        command = fixes_for("CUDA error: out of memory\n" + table)[0]
+        assert "CUDA_DEVICE_ORDER=PCI_BUS_ID" in command
+        assert "CUDA_VISIBLE_DEVICES=1" in command

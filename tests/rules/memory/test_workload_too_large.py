@@ -9,4 +9,6 @@ class TestWorkloadTooLarge(Cases):
         new_oom(2, 1, 23, 22.4, 0.1),
         "CUDA error: out of memory\n" + IDLE,
     )
-    near_miss_logs = ("It takes 20 GiB of memory.",)
+    near_miss_logs = (
+        "GPU 0: 22.40 GiB allocated, 22.50 GiB reserved, of 24.00 GiB total capacity",
+    )
