@@ -1,34 +1,32 @@
-"""How many workers a running job can afford."""
+"""What a running job's loader takes, and how many workers it can afford."""
 
 from __future__ import annotations
 
 import math
 from typing import NamedTuple
 
-from accel_doctor.api import Fix, Outcome
 from accel_doctor.facts.loaders import Job, MemoryBound
 from accel_doctor_checks.common.wording import size
 
 NEARLY_FULL = 0.85
-NO_JOB = Outcome.not_applicable("no job with loader workers is running")
 
 
-class Advice(NamedTuple):
+class WorkerAdvice(NamedTuple):
     workers: int
     arithmetic: str
 
 
-def pss(job: Job) -> float:
+def total_pss_mib(job: Job) -> float:
     return sum(member.pss_mib or 0 for member in (job.trainer, *job.workers))
 
 
-def describe(bound: MemoryBound) -> str:
+def describe_usage(bound: MemoryBound) -> str:
     whose = "the host's memory" if bound.source == "host" else f"the limit of its {bound.source}"
     return f"{size(bound.used_mib)} of {size(bound.limit_mib)} ({whose})"
 
 
-def advice(job: Job, jobs: tuple[Job, ...]) -> Advice | None:
-    """One more worker costs one USS. The room is split among the trainers under the same limit."""
+def worker_advice(job: Job, jobs: tuple[Job, ...]) -> WorkerAdvice | None:
+    """One more worker costs one USS. Trainers under the same limit share what is free."""
     bound, cost = job.room.memory, max((w.uss_mib or 0 for w in job.workers), default=0)
     if not bound or not cost:
         return None
@@ -41,13 +39,5 @@ def advice(job: Job, jobs: tuple[Job, ...]) -> Advice | None:
         f"{split} / {cost:.0f} MiB a worker = {affordable}."
     )
     if job.room.cpus and (cpus := max(job.room.cpus // sharing, 1)) < affordable:
-        return Advice(cpus, f"{arithmetic} There are CPUs for {cpus}.")
-    return Advice(affordable, arithmetic)
-
-
-def fewer_workers(job: Job, jobs: tuple[Job, ...]) -> list[Fix]:
-    if not job.workers:
-        return []
-    advised = advice(job, jobs)
-    count = min(advised.workers, len(job.workers) - 1) if advised else len(job.workers) // 2
-    return [Fix(f"use num_workers={count} instead of {len(job.workers)}")]
+        return WorkerAdvice(cpus, f"{arithmetic} There are CPUs for {cpus}.")
+    return WorkerAdvice(affordable, arithmetic)

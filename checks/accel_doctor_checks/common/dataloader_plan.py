@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import math
 from typing import NamedTuple
 
-from accel_doctor.api import Fix, Outcome, Request, parser
+from accel_doctor.api import Outcome, Request, parser
 
-HAND_OVER = 2
+HAND_OVER_BATCHES = 2  # how many more are in /dev/shm while one passes to the trainer
 BARE_WORKER_MIB = 12  # the USS of a forked worker that has read nothing yet
 
 
@@ -22,21 +21,21 @@ class Plan(NamedTuple):
 
     @property
     def peak_shm_mib(self) -> float:
-        return self.shm_mib + HAND_OVER * self.batch_mib if self.workers else 0
+        return self.shm_mib + HAND_OVER_BATCHES * self.batch_mib if self.workers else 0
 
     @property
     def memory_mib(self) -> float:
         """/dev/shm is memory too, and each worker holds the samples that it is collating."""
         return self.peak_shm_mib + max(self.workers, 1) * (self.batch_mib + BARE_WORKER_MIB)
 
-    def shm_sum(self) -> str:
+    def shm_arithmetic(self) -> str:
         return (
             f"/dev/shm needs ({self.workers} workers x {self.prefetch} prefetched + 1) x "
             f"{self.batch_mib:g} MiB = {self.shm_mib:g} MiB, and up to {self.peak_shm_mib:g} MiB "
             "at the hand-over."
         )
 
-    def memory_sum(self) -> str:
+    def memory_arithmetic(self) -> str:
         return (
             f"Memory needs {self.peak_shm_mib:g} MiB of /dev/shm + {max(self.workers, 1)} x "
             f"({self.batch_mib:g} + {BARE_WORKER_MIB}) MiB = {self.memory_mib:g} MiB, beside the "
@@ -49,8 +48,3 @@ def plan(request: Request) -> Plan | Outcome:
     if request.workers is None or not request.batch_mib:
         return Outcome.not_applicable("only with --workers and --batch-mib")
     return Plan(request.workers, request.batch_mib, request.prefetch)
-
-
-def fewer(plan: Plan, room_mib: float, fixed_mib: float, each_mib: float) -> Fix:
-    count = max(math.floor((room_mib - fixed_mib) / each_mib), 0)
-    return Fix(f"use num_workers={count}" if count < plan.workers else "use smaller batches")

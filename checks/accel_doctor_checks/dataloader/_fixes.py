@@ -1,4 +1,4 @@
-"""Fixes that give a loader more room."""
+"""The fixes that several loader rules share."""
 
 from __future__ import annotations
 
@@ -6,47 +6,43 @@ import math
 
 from accel_doctor.api import Fix
 from accel_doctor.facts.host import Environment, Host
+from accel_doctor.facts.loaders import Job, MemoryBound
+from accel_doctor_checks.common.dataloader_jobs import worker_advice
+from accel_doctor_checks.common.dataloader_plan import HAND_OVER_BATCHES, Plan
 
-SHARE_BY_NAME = Fix(
-    "share through names instead: torch.multiprocessing.set_sharing_strategy('file_system')"
-)
-
-
-def more_shm(host: Host | None, needed_mib: float) -> list[Fix]:
-    """The fix for this setting first. With no host known, one for each."""
-    gib = max(math.ceil(needed_mib / 1024), 1)
-    setting = host.container if host else None
-    kubernetes = Fix(
-        f"mount a volume `emptyDir: {{medium: Memory, sizeLimit: {gib}Gi}}` at /dev/shm in the pod"
-    )
-    engine = "podman" if setting == "podman" else "docker"
-    container = Fix(
-        f"on the host, start the container again with {gib} GiB, with your image for IMAGE",
-        [[engine, "run", f"--shm-size={gib}g", "IMAGE"]],
-    )
-    inside = setting not in (None, "apptainer")  # Apptainer uses the host's /dev/shm
-    sudo = () if host and host.is_root else ("sudo",)
-    remount = Fix(
-        f"enlarge /dev/shm to {gib} GiB" + (", if the container is privileged" if inside else ""),
-        [[*sudo, "mount", "-o", f"remount,size={gib}G", "/dev/shm"]],
-        "changes-system",
-    )
-    if setting == "kubernetes":
-        return [kubernetes]
-    return (
-        [container, kubernetes, remount]
-        if not host
-        else [container, remount]
-        if inside
-        else [remount]
-    )
+SMALLER_LOADER = Fix("use fewer workers or a smaller batch")
 
 
-def more_memory(host: Host | None, environment: Environment | None, source: str) -> Fix:
-    if source == "host":
+def fewer_workers(job: Job, jobs: tuple[Job, ...]) -> list[Fix]:
+    if not job.workers:
+        return []
+    advised = worker_advice(job, jobs)
+    count = min(advised.workers, len(job.workers) - 1) if advised else len(job.workers) // 2
+    return [Fix(f"use num_workers={count} instead of {len(job.workers)}")]
+
+
+def smaller_plan(plan: Plan, free_mib: float, mib_per_worker: float) -> Fix:
+    for_workers = free_mib - (1 + HAND_OVER_BATCHES) * plan.batch_mib
+    count = max(math.floor(for_workers / mib_per_worker), 0)
+    return Fix(f"use num_workers={count}" if count < plan.workers else "use smaller batches")
+
+
+def more_memory(host: Host, environment: Environment, bound: MemoryBound | None = None) -> Fix:
+    """`bound` is the limit that was reached, where that is known."""
+    if bound and bound.source == "host":
         return Fix("end other jobs, or move to a machine with more memory")
-    if environment and environment.in_slurm_job:
+    if environment.in_slurm_job:
         return Fix("ask Slurm for more memory, with --mem")
-    if host and host.container == "kubernetes":
+    if host.container == "kubernetes":
         return Fix("raise the container's resources.limits.memory")
-    return Fix("raise the job's limit: --memory for a container, --mem for Slurm")
+    if bound:
+        return Fix("raise the job's limit: --memory for a container, --mem for Slurm")
+    return Fix("give the job more host memory: end other jobs, or raise its limit if it has one")
+
+
+def watch_next_run(host: Host, purpose: str = "see what its workers take") -> list[Fix]:
+    """Workers can be watched only on Linux."""
+    if host.system != "linux":
+        return []
+    step = ["accel-doctor", "dataloader", "--watch", "60"]
+    return [Fix(f"beside the next run, {purpose}", [step])]

@@ -13,7 +13,7 @@ _STILL_RISING = 0.1
 
 class Growth(NamedTuple):
     pid: int
-    kind: Literal["leak", "copying", "copied"]
+    kind: Literal["leak", "copying", "copied"]  # the last has levelled off
     mib: float
     mib_per_s: float
 
@@ -30,7 +30,7 @@ def _floors(series: Series, parts: int) -> list[tuple[float, float]]:
 
 
 def _steady_rate(floors: list[tuple[float, float]]) -> float:
-    """0 unless every stretch rises: one step is a warm-up, and no trend."""
+    """In MiB a second. It is 0 unless every stretch rises, since a single step is a warm-up."""
     total = floors[-1][1] - floors[0][1]
     rises = [later[1] - earlier[1] for earlier, later in zip(floors, floors[1:])]
     steady = len(rises) > 1 and total > 0 and min(rises) >= _STILL_RISING * total

@@ -1,8 +1,8 @@
-"""The wordings and fixes that several loader rules use in a log."""
+"""The wordings that several loader rules weigh."""
 
 from __future__ import annotations
 
-from accel_doctor.api import Fix, sign
+from accel_doctor.api import sign
 from accel_doctor.facts.tickets import Ticket
 
 KILLED = sign(
@@ -25,7 +25,7 @@ QUEUE_KILLED = sign(
     "Expected killed_ != true",
     "because the data reader raises an exception",
 )
-DIED = sign(
+WORKER_DIED = sign(
     "DataLoader worker … exited unexpectedly",
     "workers exit unexpectedly",
     "DataLoader worker … is killed by signal",
@@ -33,12 +33,8 @@ DIED = sign(
     "Unexpected segmentation fault encountered in",
     "Your reader has raised an exception",
 )
-WATCH = Fix(
-    "beside the next run, see what its workers take",
-    [["accel-doctor", "dataloader", "--watch", "60"]],
-)
-FEWER = Fix("use fewer workers or a smaller batch, or give the job more host memory")
 
 
-def death(ticket: Ticket) -> str:
-    return ticket.shows(QUEUE_KILLED) or ticket.shows(DIED)
+def death_message(ticket: Ticket) -> str:
+    """The line that says that a worker has failed. It names no cause."""
+    return ticket.shows(QUEUE_KILLED) or ticket.shows(WORKER_DIED)

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from accel_doctor.api import Finding, Fix, Outcome, Rule, Verdicts, check, ticket_check
+from accel_doctor.api import Finding, Fix, Outcome, Rule, Verdicts, check, pattern, ticket_check
+from accel_doctor.facts.host import Host
 from accel_doctor.facts.loaders import Job, Watch
 from accel_doctor.facts.tickets import Failure, Ticket
-from accel_doctor_checks.common.dataloader_jobs import describe, fewer_workers
+from accel_doctor_checks.common.dataloader_jobs import describe_usage
 from accel_doctor_checks.common.wording import duration, size
-from accel_doctor_checks.dataloader._deaths import NO_JOB_WATCHED
+from accel_doctor_checks.dataloader._fixes import fewer_workers, watch_next_run
 from accel_doctor_checks.dataloader._growth import Growth, growth, is_long_enough
-from accel_doctor_checks.dataloader._messages import WATCH
+from accel_doctor_checks.dataloader._workers import NO_JOB_WATCHED
 
 RULE = Rule(
     "dataloader.memory-growth",
@@ -23,20 +24,28 @@ RULE = Rule(
     sources="Measured with torch 2.13 and Paddle 3.3.",
     listed_after=("dataloader.shm-too-small", "dataloader.oom-killed"),
 )
+MEMORY_IN_USE = pattern(
+    r"(?i)\b(?:Mem: \S+ |(?:RAM|RSS|CPU mem\w*)(?: used| usage)? ?[:=] ?)(\d+\.?\d*)",
+    *("Mem:", "RAM:", "RAM=", "RAM ", "RSS", "CPU mem"),
+)
+SAID_TO_GROW = pattern(
+    r"(?i)(?<!GPU )\b(?:memory|RAM|RSS)\b.{0,40}\b(?:climb|grow|increas|leak)|内存.{0,9}[涨增泄]",
+    *("climb", "grow", "increas", "leak", "内存"),
+)
+MENTIONS_A_LOADER = pattern(r"(?i)loader|workers", "loader", "workers")
+_LEAST_RISE = 1.3  # of the last sample in a log over the first
+_SEARCH_THE_DATASET = Fix(
+    "find what __getitem__ or collate_fn keeps, such as a cache or a list on self"
+)
+_SEARCH_THE_LOOP = Fix("find what the training loop keeps: store loss.item(), not tensors")
 _USE_ARRAYS = Fix(
     "keep the dataset's lists and dicts in NumPy arrays with a fixed dtype, such as "
     "numpy.array(paths, dtype='S'); dtype=object and gc.freeze() do not help"
 )
-_HOST_MEMORY_IN_USE = (
-    r"(?i)\b(?:Mem: \S+ |(?:RAM|RSS|CPU mem\w*)(?: used| usage)? ?[:=] ?)(\d+\.?\d*)"
-)
-_SAID_TO_GROW = (
-    r"(?i)(?<!GPU )\b(?:memory|RAM|RSS)\b.{0,40}\b(?:climb|grow|increas|leak)|内存.{0,9}[涨增泄]"
-)
 
 
 @check(RULE, ("dataloader",))
-def on_this_machine(watch: Watch) -> Verdicts:
+def during_a_watch(watch: Watch) -> Verdicts:
     if not watch.jobs:
         yield NO_JOB_WATCHED
     for job in watch.jobs:
@@ -53,17 +62,22 @@ def on_this_machine(watch: Watch) -> Verdicts:
 
 
 @ticket_check(RULE)
-def in_a_log(ticket: Ticket, failure: Failure) -> Verdicts:
-    samples = list(ticket.matches(_HOST_MEMORY_IN_USE))
+def in_a_log(ticket: Ticket, failure: Failure, host: Host) -> Verdicts:
+    samples = list(ticket.matches(MEMORY_IN_USE))
     used = [float(sample[1]) for sample in samples]
-    rises = len(used) > 2 and used == sorted(used) and used[-1] > 1.3 * used[0]
-    lines = (
-        [samples[0].group(), samples[-1].group()] if rises else [ticket.line_with(_SAID_TO_GROW)]
-    )
-    if any(lines) and ticket.line_with(r"(?i)loader|workers"):
-        summary = "Host memory grows while the loader runs."
-        fix = WATCH._replace(description="beside the next run, tell a leak from copy-on-read")
-        yield from failure.as_side_note(RULE.reported(summary, lines, fix))
+    if len(used) > 2 and used == sorted(used) and used[-1] > _LEAST_RISE * used[0]:
+        lines = [samples[0].group(), samples[-1].group()]
+    else:
+        lines = [ticket.shows(SAID_TO_GROW)]
+    if any(lines) and ticket.shows(MENTIONS_A_LOADER):
+        finding = RULE.reported(
+            "Host memory grows while the loader runs.",
+            lines,
+            *watch_next_run(host, "tell a leak from copy-on-read"),
+            _SEARCH_THE_DATASET,
+            _SEARCH_THE_LOOP,
+        )
+        yield from failure.as_side_note(finding)
 
 
 def _evidence(job: Job, grown: list[Growth]) -> list[str]:
@@ -72,7 +86,7 @@ def _evidence(job: Job, grown: list[Growth]) -> list[str]:
     if bound and rate:
         lines.append(
             f"At {rate * 60:.0f} MiB a minute, the limit is reached in "
-            f"{duration(bound.room_mib / rate)}. In use: {describe(bound)}."
+            f"{duration(bound.room_mib / rate)}. In use: {describe_usage(bound)}."
         )
     return lines
 
@@ -82,11 +96,11 @@ def _leak(job: Job, leaks: list[Growth]) -> Finding:
     fixes = []
     if any(found.pid != trainer for found in leaks):
         fixes += [
-            Fix("find what __getitem__ or collate_fn keeps, such as a cache or a list on self"),
+            _SEARCH_THE_DATASET,
             Fix("until then, set persistent_workers=False, so that each epoch starts afresh"),
         ]
     if any(found.pid == trainer for found in leaks):
-        fixes.append(Fix("find what the training loop keeps: store loss.item(), not tensors"))
+        fixes.append(_SEARCH_THE_LOOP)
     return RULE.warning(
         f"Job {trainer} allocates more all the time, which looks like a leak.",
         _evidence(job, leaks),
@@ -96,11 +110,11 @@ def _leak(job: Job, leaks: list[Growth]) -> Finding:
 
 def _copy_on_read(job: Job, copies: list[Growth], jobs: tuple[Job, ...]) -> Finding:
     rising = any(found.kind == "copying" for found in copies)
+    trend = "levels off after one pass" if rising else "has levelled off"
     left = sum(worker.shared_mib or 0 for worker in job.workers)
     return RULE.found(
         "warning" if rising else "info",
-        f"The workers of job {job.trainer.process.pid} grow by copy-on-read"
-        + (", which levels off after one pass." if rising else ", which has levelled off."),
+        f"The workers of job {job.trainer.process.pid} grow by copy-on-read, which {trend}.",
         [
             "They allocate nothing new: they copy the trainer's pages as they read its objects.",
             *_evidence(job, copies),

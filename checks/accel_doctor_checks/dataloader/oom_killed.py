@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
-from accel_doctor.api import Outcome, Rule, Verdicts, check, ticket_check
+from accel_doctor.api import Outcome, Rule, Verdicts, check, pattern, ticket_check
 from accel_doctor.facts.host import Environment, Host
 from accel_doctor.facts.loaders import Loaders, ResourceLimits, Watch
 from accel_doctor.facts.tickets import Ticket
-from accel_doctor_checks.common.dataloader_jobs import describe, fewer_workers
+from accel_doctor_checks.common.dataloader_jobs import describe_usage
 from accel_doctor_checks.common.wording import counted
-from accel_doctor_checks.dataloader._deaths import KILL, describe_death, signal_of
-from accel_doctor_checks.dataloader._fixes import more_memory
-from accel_doctor_checks.dataloader._messages import FEWER, KILLED, WATCH
+from accel_doctor_checks.dataloader._fixes import (
+    SMALLER_LOADER,
+    fewer_workers,
+    more_memory,
+    watch_next_run,
+)
+from accel_doctor_checks.dataloader._messages import KILLED
+from accel_doctor_checks.dataloader._workers import SIGKILL, describe_death, signal_of
 
 RULE = Rule(
     "dataloader.oom-killed",
     "The kernel killed a process for lack of memory",
-    symptom='"DataLoader worker is killed by signal: Killed", or "workers exit unexpectedly" with '
-    "no "
-    "exception above it.",
+    symptom='"DataLoader worker is killed by signal: Killed", or a bare "Killed" from the shell. '
+    "Paddle says only that its workers exit unexpectedly, with no exception above that.",
     cause="The job reached its cgroup's limit, or the host ran out. This is not GPU memory.",
     fix="Use fewer workers, or raise the limit. `accel-doctor dataloader --watch 60` shows why.",
     ignore_when="It is info: the counter has no date, and the kill may have been another job's.",
@@ -25,18 +29,21 @@ RULE = Rule(
     explains=("dataloader.reader-failed",),
     listed_after=("dataloader.shm-too-small", "dataloader.oversized-images"),
 )
+# A shell prints the word alone, or in a script after the pid.
+KILLED_IN_A_SHELL = pattern(r"^Killed$|\b\d+ Killed\b", "Killed")
+_NO_COUNTER = Outcome.undetermined("this kernel counts no OOM kills")
 
 
 @check(RULE, ("dataloader",))
-def oom_killed(watch: Watch, host: Host, environment: Environment) -> Verdicts:
+def during_a_watch(watch: Watch, host: Host, environment: Environment) -> Verdicts:
     for job in watch.jobs:
         trainer, bound = job.trainer.process.pid, job.room.memory
         if job.room.oom_kills is None:
-            yield Outcome.undetermined("this kernel counts no OOM kills")
+            yield _NO_COUNTER
         if not (kills := watch.oom_kills.get(trainer)):
             continue
         ours = [e for e in watch.endings if e.trainer == trainer]
-        victims = [e for e in ours if e.status is None or signal_of(e) == KILL]
+        victims = [e for e in ours if e.status is None or signal_of(e) == SIGKILL]
         whom = f"a process of job {trainer}" if victims else f"a neighbour of job {trainer}"
         yield RULE.found(
             "error" if victims else "warning",
@@ -44,18 +51,18 @@ def oom_killed(watch: Watch, host: Host, environment: Environment) -> Verdicts:
             [
                 f"The OOM counter rose by {kills}.",
                 *map(describe_death, victims[:4]),
-                f"Last seen in use: {describe(bound)}." if bound else "",
+                f"Last seen in use: {describe_usage(bound)}." if bound else "",
             ],
             *fewer_workers(job, watch.jobs),
-            more_memory(host, environment, bound.source if bound else "host"),
+            more_memory(host, environment, bound),
         )
 
 
 @check(RULE, ("dataloader",))
-def old_kills(loaders: Loaders, limits: ResourceLimits, watch: Watch | None) -> Verdicts:
-    counts = [seen.oom_kills for seen in [job.room for job in loaders.jobs] or [limits]]
+def at_an_earlier_time(loaders: Loaders, limits: ResourceLimits, watch: Watch | None) -> Verdicts:
+    counts = [job.room.oom_kills for job in loaders.jobs] or [limits.oom_kills]
     if None in counts:
-        yield Outcome.undetermined("this kernel counts no OOM kills")
+        yield _NO_COUNTER
     elif (most := max(count or 0 for count in counts)) and not (watch and watch.oom_kills):
         yield RULE.info(
             f"The kernel has made {counted(most, 'OOM kill')} here, at some earlier time.",
@@ -64,10 +71,13 @@ def old_kills(loaders: Loaders, limits: ResourceLimits, watch: Watch | None) -> 
 
 
 @ticket_check(RULE)
-def in_a_log(ticket: Ticket) -> Verdicts:
-    if quote := ticket.shows(KILLED) or ticket.line_with(r"^Killed$|\b\d+ Killed\b"):
-        summary = (
+def in_a_log(ticket: Ticket, host: Host, environment: Environment) -> Verdicts:
+    if quote := ticket.shows(KILLED) or ticket.shows(KILLED_IN_A_SHELL):
+        yield RULE.reported(
             "A process was killed, as the kernel does when host memory runs out. This is not GPU "
-            "memory."
+            "memory.",
+            [quote],
+            SMALLER_LOADER,
+            more_memory(host, environment),
+            *watch_next_run(host),
         )
-        yield RULE.reported(summary, [quote], FEWER, WATCH)

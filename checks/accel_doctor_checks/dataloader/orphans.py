@@ -22,43 +22,46 @@ _WHY = (
     "These are data-loader workers that no live trainer feeds, and that do not end by themselves."
 )
 _DOUBT = "like a worker with no trainer, but it may be a job in its own right"
-_SHOWN = 16
+_MOST_SHOWN = 16
 
 
 @parser()
 def leftovers(loaders: Loaders) -> Leftovers:
-    leaves = {orphan.process.pid: tuple(orphan.shm_patterns) for orphan in loaders.orphans}
+    shm_files = {orphan.process.pid: tuple(orphan.shm_patterns) for orphan in loaders.orphans}
     processes = tuple(orphan.process for orphan in loaders.orphans)
     suspects = tuple(Suspect(process, _DOUBT) for process in loaders.suspects)
-    return Leftovers(processes, _WHY, blind_spot(loaders), leaves, suspects)
+    return Leftovers(processes, _WHY, _blind_spot(loaders), shm_files, suspects)
 
 
-@check(RULE, commands=("run", "dataloader"))
+@check(RULE, ("run", "dataloader"))
 def on_this_machine(loaders: Loaders, viewer: Viewer) -> Verdicts:
     if not loaders.orphans:
-        if gap := blind_spot(loaders):
+        if gap := _blind_spot(loaders):
             yield Outcome.undetermined(gap)
         return
     processes = [orphan.process for orphan in loaders.orphans]
     held = sum(orphan.pss_mib or 0 for orphan in loaders.orphans)
+    summary = f"A run that has ended left {counted(len(processes), 'data-loader worker')} behind"
     yield RULE.warning(
-        f"A run that has ended left {counted(len(processes), 'data-loader worker')} behind"
-        + (f", holding {size(held)}." if held else "."),
-        [_WHY, *map(_line, loaders.orphans[:_SHOWN])],
+        f"{summary}, holding {size(held)}." if held else f"{summary}.",
+        [_WHY, *map(_line, loaders.orphans[:_MOST_SHOWN])],
         reclaim_fix(processes, viewer),
     ).about(process.pid for process in processes)
 
 
-def blind_spot(loaders: Loaders) -> str:
+def _blind_spot(loaders: Loaders) -> str:
     if loaders.hidden:
         return "Other users' processes are hidden from you."
-    pids = ", ".join(map(str, loaders.unknown[:_SHOWN]))
-    return pids and f"It cannot be told whether these are workers that have a trainer: {pids}."
+    if pids := ", ".join(map(str, loaders.unknown[:_MOST_SHOWN])):
+        return f"It cannot be told whether these are workers that have a trainer: {pids}."
+    return ""
 
 
 def _line(orphan: Member) -> str:
     parts = [orphan.process.describe(), f"started {duration(orphan.process.age_s)} ago"]
-    parts += [size(orphan.pss_mib)] if orphan.pss_mib else []
-    parts += [f"holds {', '.join(orphan.files)}"] if orphan.files else []
+    if orphan.pss_mib:
+        parts.append(size(orphan.pss_mib))
+    if orphan.files:
+        parts.append(f"holds {', '.join(orphan.files)}")
     parts += [f"left /dev/shm/{pattern}" for pattern in orphan.shm_patterns]
     return ", ".join(parts)

@@ -6,7 +6,7 @@ from accel_doctor.api import Fix, Rule, Verdicts, check, sign, ticket_check
 from accel_doctor.facts.loaders import Image, Images, ResourceLimits
 from accel_doctor.facts.tickets import Failure, Ticket
 from accel_doctor_checks.common.wording import counted, decoded_size, size
-from accel_doctor_checks.dataloader._images import scan_gaps
+from accel_doctor_checks.dataloader._image_scans import SCAN_THE_DATASET, scan_gaps
 
 RULE = Rule(
     "dataloader.oversized-images",
@@ -19,25 +19,28 @@ RULE = Rule(
     explains=("dataloader.reader-failed",),
     listed_after=("dataloader.shm-too-small",),
 )
-_RGB_BYTES, _FLOAT_BYTES = 3, 12
-_HUGE, _LARGE, _TIMES_THE_MEDIAN = 20_000_000, 8_000_000, 25
-HUGE_IMAGE = sign(
-    "could be decompression bomb",
-    "DecompressionBombError",
-    "DecompressionBombWarning",
-    "CV_IO_MAX_IMAGE_PIXELS",
+MESSAGES = sign(
+    "DecompressionBombError: Image size", "DecompressionBombError", "CV_IO_MAX_IMAGE_PIXELS"
+)
+WARNING = sign("DecompressionBombWarning")
+ERROR_OR_WARNING = sign("could be decompression bomb")
+_HUGE_PIXELS, _LARGE_PIXELS, _TIMES_THE_MEDIAN = 20_000_000, 8_000_000, 25
+_WORKING_BYTES_PER_PIXEL = 3 + 12  # as RGB, and as a float32 tensor
+_SHRINK = Fix(
+    "shrink copies of them to about your training size, and rescale their annotations "
+    "(boxes, masks, key points) by the same factor"
 )
 
 
 @check(RULE, ("dataloader",))
-def on_this_machine(images: Images, limits: ResourceLimits | None) -> Verdicts:
+def in_a_dataset(images: Images, limits: ResourceLimits | None) -> Verdicts:
     yield from scan_gaps(images)
     median = images.pixels_at(0.5)
-    least = min(_HUGE, max(_LARGE, _TIMES_THE_MEDIAN * median))
+    least = min(_HUGE_PIXELS, max(_LARGE_PIXELS, _TIMES_THE_MEDIAN * median))
     if not (huge := [image for image in images.largest if image.pixels >= least]):
         return
     count = max(sum(n for pixels, n in images.spread if pixels >= least), len(huge))
-    need = huge[0].pixels * (_RGB_BYTES + _FLOAT_BYTES) / 2**20
+    need = huge[0].pixels * _WORKING_BYTES_PER_PIXEL / 2**20
     free = f" {size(limits.memory.room_mib)} are free." if limits and limits.memory else ""
     yield RULE.warning(
         f"{counted(count, 'image is', 'images are')} oversized: the largest decodes to "
@@ -47,26 +50,20 @@ def on_this_machine(images: Images, limits: ResourceLimits | None) -> Verdicts:
             f"A worker needs {size(need)} to decode the largest and make it a float32 "
             f"tensor.{free}",
         ],
-        Fix(
-            "shrink copies of them to about your training size, and rescale their annotations "
-            "(boxes, masks, key points) by the same factor"
-        ),
+        _SHRINK,
     )
 
 
 @ticket_check(RULE)
 def in_a_log(ticket: Ticket, failure: Failure) -> Verdicts:
-    quote = ticket.shows(HUGE_IMAGE)
-    if quote and not ("Warning" in quote and failure.is_elsewhere):
-        yield RULE.reported(
-            "The dataset has an image that is huge once decoded.",
-            [quote],
-            Fix(
-                "list them, with your folder for DIR, and shrink them",
-                [["accel-doctor", "dataloader", "--dataset", "DIR"]],
-            ),
-            severity="warning" if "Warning" in quote else "error",
-        )
+    summary = "The dataset has an image that is huge once decoded."
+    error, warning = ticket.shows(MESSAGES), ticket.shows(WARNING)
+    if not error and not warning:
+        error = ticket.shows(ERROR_OR_WARNING)
+    if error:
+        yield RULE.reported(summary, [error], SCAN_THE_DATASET, _SHRINK)
+    elif warning and not failure.is_elsewhere:
+        yield RULE.reported(summary, [warning], SCAN_THE_DATASET, _SHRINK, severity="warning")
 
 
 def _line(image: Image) -> str:

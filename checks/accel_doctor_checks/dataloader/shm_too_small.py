@@ -2,23 +2,29 @@
 
 from __future__ import annotations
 
-from accel_doctor.api import Fix, Outcome, Rule, Verdicts, check, sign, ticket_check
+import math
+
+from accel_doctor.api import Fix, Outcome, Rule, Verdicts, check, pattern, sign, ticket_check
 from accel_doctor.facts.host import Host
 from accel_doctor.facts.loaders import Loaders, ResourceLimits, Watch
 from accel_doctor.facts.python import Interpreter
 from accel_doctor.facts.tickets import Ticket
-from accel_doctor_checks.common.dataloader_jobs import fewer_workers
-from accel_doctor_checks.common.dataloader_plan import HAND_OVER, Plan, fewer
+from accel_doctor_checks.common.dataloader_plan import Plan
 from accel_doctor_checks.common.wording import size
-from accel_doctor_checks.dataloader._deaths import describe_death, signal_of, unexpected_deaths
-from accel_doctor_checks.dataloader._fixes import more_shm
-from accel_doctor_checks.dataloader._messages import KILLED, death
+from accel_doctor_checks.dataloader._fixes import SMALLER_LOADER, fewer_workers, smaller_plan
+from accel_doctor_checks.dataloader._messages import KILLED, death_message
+from accel_doctor_checks.dataloader._workers import (
+    SIGBUS,
+    describe_death,
+    signal_of,
+    unexpected_deaths,
+)
 
 RULE = Rule(
     "dataloader.shm-too-small",
     "/dev/shm cannot hold the batches in flight",
-    symptom='"unable to allocate shared memory", "No space left on device" or "Bus error" from a '
-    "worker.",
+    symptom='"unable to allocate shared memory(shm) for file </torch_1_2_0>: No space left on '
+    'device", or "DataLoader worker is killed by signal: Bus error".',
     cause="Workers hand batches over through /dev/shm. Each loader of each rank keeps workers x "
     "prefetch + 1 of them there, and up to 2 more at the hand-over. Docker's default is 64 MiB.",
     fix="Give the container more with --shm-size or a memory-backed volume, or use fewer workers.",
@@ -26,10 +32,7 @@ RULE = Rule(
     sources="Measured with torch 2.13 and Paddle 3.3.",
     explains=("dataloader.reader-failed",),
 )
-_BUS = 7
-_DOCKER_DEFAULT_MIB, _USUAL_SHM_MIB = 64, 8192
-_SHM_NEARLY_FULL = 0.9
-NO_SHM = sign(
+MESSAGES = sign(
     "insufficient shared memory",
     "killed by signal: Bus error",
     "out of shared memory",
@@ -42,70 +45,77 @@ NO_SHM = sign(
     "raise your shared memory limit",
     "unable to write to file </paddle",
 )
-_SMALL_SHM = r"\b64M .*/dev/shm$"
+# These two have other causes too, so they count only with a container or a small /dev/shm.
+BUS_ERROR = pattern(r"^Bus error", "Bus error")
+NO_SPACE = pattern(r"Errno 28\] No space left on device$", "No space left on device")
+DEFAULT_SIZE_IN_DF = pattern(r"\b64M .{0,200}/dev/shm$", "/dev/shm")
+DOCKER_RUN = pattern(r"docker run\b", "docker run")
+SIZE_OPTION = pattern(r"shm[-_]size|ipc[= ]host", "shm-size", "shm_size", "ipc=host", "ipc host")
+SIZE_IN_GIB = pattern(r"shm[-_]size\W{1,3}(\d{1,4})[gG]", "shm-size", "shm_size")
+WORKER_RAISED = pattern(r"[Cc]aught \w+ (?:in|with)", "caught ")
+_DOCKER_DEFAULT_MIB, _USUAL_MIB = 64, 8192
+_NEARLY_FULL = 0.9
+_UNKNOWN_SIZE = Outcome.undetermined("the size of /dev/shm cannot be read")
 
 
 @check(RULE, ("dataloader",))
-def bus_errors(watch: Watch, host: Host) -> Verdicts:
+def during_a_watch(watch: Watch, host: Host) -> Verdicts:
     for job in watch.jobs:
-        if (
-            hit := [e for e in unexpected_deaths(watch, job) if signal_of(e) == _BUS]
-        ) and job.room.shm:
+        deaths = [ending for ending in unexpected_deaths(watch, job) if signal_of(ending) == SIGBUS]
+        if deaths and (shm := job.room.shm):
             yield RULE.error(
                 "A worker died of a bus error, which is how a full /dev/shm shows.",
-                [*map(describe_death, hit[:4]), f"/dev/shm has {size(job.room.shm.total_mib)}."],
-                *more_shm(host, 4 * job.room.shm.total_mib),
+                [*map(describe_death, deaths[:4]), f"/dev/shm has {size(shm.total_mib)}."],
+                *_enlarge(host, 4 * shm.total_mib),
                 *fewer_workers(job, watch.jobs),
             )
 
 
-@check(RULE, commands=("dataloader",))
-def planned_shm(plan: Plan, limits: ResourceLimits, host: Host) -> Verdicts:
+@check(RULE, ("dataloader",))
+def in_a_plan(plan: Plan, limits: ResourceLimits, host: Host) -> Verdicts:
     shm = limits.shm
     if not shm:
-        yield Outcome.undetermined("the size of /dev/shm cannot be read")
+        yield _UNKNOWN_SIZE
     elif shm.free_mib < plan.peak_shm_mib:
         certain = shm.free_mib < plan.shm_mib
         yield RULE.found(
             "error" if certain else "warning",
             f"This loader {'needs' if certain else 'may need'} {size(plan.peak_shm_mib)} of "
             f"/dev/shm, and {size(shm.free_mib)} are free.",
-            [plan.shm_sum(), "That is for one loader of one rank."],
-            *more_shm(host, shm.total_mib - shm.free_mib + plan.peak_shm_mib),
-            fewer(
-                plan,
-                shm.free_mib,
-                (1 + HAND_OVER) * plan.batch_mib,
-                plan.prefetch * plan.batch_mib,
-            ),
+            [plan.shm_arithmetic(), "That is for one loader of one rank."],
+            *_enlarge(host, shm.total_mib - shm.free_mib + plan.peak_shm_mib),
+            smaller_plan(plan, shm.free_mib, plan.prefetch * plan.batch_mib),
         )
 
 
 @check(RULE)
-def small_shm(limits: ResourceLimits, host: Host, interpreter: Interpreter | None) -> Verdicts:
+def on_this_machine(
+    limits: ResourceLimits, host: Host, interpreter: Interpreter | None
+) -> Verdicts:
     modules = interpreter.modules if interpreter else ()
-    yield from _default_shm(limits, host, "torch" in modules or "paddle" in modules)
+    yield from _has_dockers_default(limits, host, trains="torch" in modules or "paddle" in modules)
 
 
-@check(RULE, commands=("dataloader",))
-def small_shm_with_no_plan(limits: ResourceLimits, host: Host, plan: Plan | None) -> Verdicts:
+@check(RULE, ("dataloader",))
+def without_a_plan(limits: ResourceLimits, host: Host, plan: Plan | None) -> Verdicts:
     if not plan:
-        yield from _default_shm(limits, host, trains=True)
+        yield from _has_dockers_default(limits, host, trains=True)
 
 
 @check(RULE, ("run", "dataloader"))
-def shm_in_use(loaders: Loaders, host: Host) -> Verdicts:
+def in_running_jobs(loaders: Loaders, host: Host) -> Verdicts:
+    # Jobs whose /dev/shm has the same size are taken to share it, and get one finding.
     full = {
         shm.total_mib: (job, shm)
         for job in loaders.jobs
         if job.workers and (shm := job.room.shm)
-        if shm.free_mib < min(shm.total_mib * (1 - _SHM_NEARLY_FULL), 1024)
+        if shm.free_mib < min(shm.total_mib * (1 - _NEARLY_FULL), 1024)
     }
     for job, shm in full.values():
         yield RULE.warning(
             f"The /dev/shm of job {job.trainer.process.pid} has only {size(shm.free_mib)} free.",
             [f"Its size is {size(shm.total_mib)}. `ls` does not show torch's batches there."],
-            *more_shm(host, 2 * shm.total_mib),
+            *_enlarge(host, 2 * shm.total_mib),
             *fewer_workers(job, loaders.jobs),
         )
     if not full:
@@ -114,27 +124,63 @@ def shm_in_use(loaders: Loaders, host: Host) -> Verdicts:
 
 @ticket_check(RULE)
 def in_a_log(ticket: Ticket, host: Host) -> Verdicts:
-    small = ticket.line_with(_SMALL_SHM)
-    if not small and not ticket.line_with(r"shm[-_]size|ipc[= ]host"):
-        small = ticket.line_with(r"docker run\b")  # which then has 64 MiB
-    symptom = death(ticket) or ticket.line_with(r"Errno 28\] No space left on device$")
-    explained = ticket.shows(KILLED) or ticket.line_with(r"[Cc]aught \w+ (?:in|with)")
-    quote = ticket.shows(NO_SHM) or ticket.line_with(r"^Bus error" if host.container else r"(?!)")
-    if quote := quote or (symptom if small and not explained else ""):
-        fixes = more_shm(host if host.container else None, 8192)
-        summary = "/dev/shm is too small for the batches in flight."
-        yield RULE.reported(summary, [quote, small], *fixes, Fix("use fewer workers"))
+    default_size = ticket.shows(DEFAULT_SIZE_IN_DF)
+    if not default_size and not ticket.shows(SIZE_OPTION):
+        default_size = ticket.shows(DOCKER_RUN)
+    quote = ticket.shows(MESSAGES)
+    if not quote and host.container:
+        quote = ticket.shows(BUS_ERROR)
+    if not quote and default_size and not (ticket.shows(KILLED) or ticket.shows(WORKER_RAISED)):
+        quote = death_message(ticket) or ticket.shows(NO_SPACE)
+    if quote:
+        given = ticket.search(SIZE_IN_GIB)
+        wanted_mib = max(_USUAL_MIB, 2 * 1024 * int(given[1])) if given else _USUAL_MIB
+        yield RULE.reported(
+            "/dev/shm is too small for the batches in flight.",
+            [quote, default_size],
+            *_enlarge(host, wanted_mib, from_a_log=True),
+            SMALLER_LOADER,
+        )
 
 
-def _default_shm(limits: ResourceLimits, host: Host, trains: bool) -> Verdicts:
+def _has_dockers_default(limits: ResourceLimits, host: Host, trains: bool) -> Verdicts:
     if not limits.shm:
-        yield Outcome.undetermined("the size of /dev/shm cannot be read")
+        yield _UNKNOWN_SIZE
     elif limits.shm.total_mib <= _DOCKER_DEFAULT_MIB:
         yield RULE.found(
             "warning" if trains else "info",
             f"/dev/shm has only {size(limits.shm.total_mib)}, too little for most DataLoader "
             "workers.",
             ["Two workers with batches of 32 images of 224 x 224 already need 92 MiB."],
-            *more_shm(host, _USUAL_SHM_MIB),
+            *_enlarge(host, _USUAL_MIB),
             Fix("load with num_workers=0"),
         )
+
+
+def _enlarge(host: Host, wanted_mib: float, from_a_log: bool = False) -> list[Fix]:
+    gib = max(math.ceil(wanted_mib / 1024), 1)
+    in_the_pod = Fix(
+        f"mount a volume `emptyDir: {{medium: Memory, sizeLimit: {gib}Gi}}` at /dev/shm in the pod"
+    )
+    if host.container == "kubernetes":
+        return [in_the_pod]
+    engine = "podman" if host.container == "podman" else "docker"
+    restart = Fix(
+        f"on the host, start the container again with {gib} GiB, with your image for IMAGE",
+        [[engine, "run", f"--shm-size={gib}g", "IMAGE"]],
+    )
+    has_own_shm = host.container not in (None, "apptainer")  # Apptainer uses the host's
+    if from_a_log:
+        # The present size is unknown, so a remount to a guessed one could shrink it.
+        measure = Fix(
+            "where the job runs, see how large and how full it is", [["df", "-h", "/dev/shm"]]
+        )
+        if not host.container:  # a log may well come from a container without saying so
+            return [restart, in_the_pod, measure]
+        return [restart, measure] if has_own_shm else [measure]
+    sudo = () if host.is_root else ("sudo",)
+    steps = [[*sudo, "mount", "-o", f"remount,size={gib}G", "/dev/shm"]]
+    enlarge = f"enlarge /dev/shm to {gib} GiB"
+    if has_own_shm:
+        return [restart, Fix(f"{enlarge}, if the container is privileged", steps, "changes-system")]
+    return [Fix(enlarge, steps, "changes-system")]

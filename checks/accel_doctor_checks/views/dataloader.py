@@ -6,52 +6,47 @@ from collections.abc import Iterator
 
 from accel_doctor.api import Request, Section, chart, view
 from accel_doctor.facts.loaders import Loaders, Member, ResourceLimits, Watch
-from accel_doctor_checks.common.dataloader_jobs import advice, describe, pss
+from accel_doctor_checks.common.dataloader_jobs import describe_usage, total_pss_mib, worker_advice
 from accel_doctor_checks.common.dataloader_plan import Plan
 from accel_doctor_checks.common.wording import counted, size
 
 
-@view(commands=("dataloader",))
+@view(("dataloader",))
 def charts(watch: Watch) -> Iterator[Section]:
-    rows = [
-        [
-            "trainer" if t.pid == t.trainer else "worker",
-            str(t.pid),
-            size(mib[0]),
-            size(mib[-1]),
-            chart(mib),
-        ]
-        for t in watch.tracks
-        if (mib := [value for _, value in t.charged or t.allocated])
-    ]
+    rows = []
+    for track in watch.tracks:
+        if mib := [value for _, value in track.charged or track.allocated]:
+            role = "trainer" if track.pid == track.trainer else "worker"
+            rows.append([role, str(track.pid), size(mib[0]), size(mib[-1]), chart(mib)])
     heading = f"Heap over {watch.seconds:.0f} s, with shared pages split among their users:"
     yield Section([heading] if rows else [], ["Role", "PID", "From", "To", "Chart"], rows)
 
 
-@view(commands=("dataloader",))
+@view(("dataloader",))
 def arithmetic(plan: Plan) -> Iterator[Section]:
-    shm = plan.shm_sum() if plan.workers else "With no workers, /dev/shm is not used."
-    yield Section([shm, plan.memory_sum()])
+    shm = plan.shm_arithmetic() if plan.workers else "With no workers, /dev/shm is not used."
+    yield Section([shm, plan.memory_arithmetic()])
 
 
-@view(commands=("dataloader",))
+@view(("dataloader",))
 def table(loaders: Loaders, limits: ResourceLimits, request: Request) -> Iterator[Section]:
     if not loaders.jobs and not request.path:
         yield Section(["No job with loader workers is running.", _limits_line(limits)])
     for job in loaders.jobs:
-        trainer, advised = job.trainer.process, advice(job, loaders.jobs)
-        # Paddle names no worker, so a pool's process looks the same.
+        trainer = job.trainer.process
+        # Paddle does not name its workers, so a pool's processes look the same.
         nouns = ("worker",) if "torch" in job.kind else ("child process", "child processes")
-        crew = counted(len(job.workers), *nouns)
+        workers = counted(len(job.workers), *nouns)
+        if job.kind:
+            workers += f" ({job.kind})"
         lines = [
             f"{trainer.describe()}: {(trainer.command or '')[:80]}".rstrip(": "),
-            f"{crew}{f' ({job.kind})' if job.kind else ''}, {size(pss(job))} with the trainer "
-            "(PSS).",
+            f"{workers}, {size(total_pss_mib(job))} with the trainer (PSS).",
             _limits_line(job.room),
-            f"Recommended: at most {counted(advised.workers, 'worker')}. {advised.arithmetic}"
-            if advised
-            else "",
         ]
+        if advised := worker_advice(job, loaders.jobs):
+            most = counted(advised.workers, "worker")
+            lines.append(f"Recommended: at most {most}. {advised.arithmetic}")
         rows = [_row("trainer", job.trainer), *(_row("worker", worker) for worker in job.workers)]
         yield Section(
             [line for line in lines if line], ["Role", "PID", "PSS", "USS", "Open files"], rows
@@ -65,7 +60,7 @@ def _row(role: str, member: Member) -> list[str]:
 
 
 def _limits_line(limits: ResourceLimits) -> str:
-    parts = [f"Memory in use: {describe(limits.memory)}."] if limits.memory else []
+    parts = [f"Memory in use: {describe_usage(limits.memory)}."] if limits.memory else []
     if limits.shm:
         parts.append(f"/dev/shm: {size(limits.shm.free_mib)} of {size(limits.shm.total_mib)} free.")
     return " ".join(parts)

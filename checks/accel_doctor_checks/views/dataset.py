@@ -9,7 +9,7 @@ from accel_doctor.facts.loaders import DatasetReaders, Images
 from accel_doctor_checks.common.wording import counted, decoded_size
 
 
-@view(commands=("dataloader",))
+@view(("dataloader",))
 def sizes(images: Images) -> Iterator[Section]:
     lines = [f"{counted(images.measured, 'image')} under {images.folder}."]
     if images.measured:
@@ -21,7 +21,7 @@ def sizes(images: Images) -> Iterator[Section]:
     yield Section(lines, ["Largest", "Size", "File"], rows)
 
 
-@view(commands=("dataloader",))
+@view(("dataloader",))
 def readers(found: DatasetReaders) -> Iterator[Section]:
     rows = [
         [str(r.process.pid), r.process.user, r.process.name, str(r.open_files), r.files[0]]

@@ -10,32 +10,41 @@ from accel_doctor.facts.setup import Setup
 from accel_doctor.facts.tickets import Failure, Listing
 from accel_doctor.knowledge import versions
 
-_THE_JOBS_OWN = ("code.", "checkpoint.", "dataloader.cuda-fork", "memory.workload-too-large")
-_ASK = (
-    "Ask the reporter to run this in the failing environment, and to attach the file:",
-    "  accel-doctor run -o report.json",
+# The rules whose cause is in the job's own code or files.
+_THE_JOBS_OWN = (
+    "code",
+    "checkpoint",
+    "dataloader.cuda-fork",
+    "dataloader.unreadable-images",
+    "memory.workload-too-large",
 )
+_WHAT_TO_ASK = "the reporter to run this in the failing environment, and to attach the file:"
+_COMMAND = "  accel-doctor run -o report.json"
 
 
-@view(commands=("triage",))
+@view(("triage",))
 def machine(
     setup: Setup, inventories: list[Inventory] | None, pasted: Listing
 ) -> Iterator[Section]:
-    python = setup.interpreter.version
-    parts = [f"Python {versions.show(python)}"] if python else []
-    parts += [f"torch {setup.torch.version}"] if setup.torch else []
+    """Only a pasted ticket has a `Listing`, so asking for one keeps these views off a report."""
+    parts = []
+    if setup.interpreter.version:
+        parts.append(f"Python {versions.show(setup.interpreter.version)}")
+    if setup.torch:
+        parts.append(f"torch {setup.torch.version}")
     for inventory in inventories or ():
-        parts += [f"driver {inventory.driver_version}"] if inventory.driver_version else []
+        if inventory.driver_version:
+            parts.append(f"driver {inventory.driver_version}")
         parts += dict.fromkeys(device.name for device in inventory.devices if device.name)
     yield Section([f"The ticket shows {', '.join(parts)}."] if parts else [])
 
 
-@view(commands=("triage",))
+@view(("triage",))
 def verdict(
     diagnosis: Diagnosis, failure: Failure, setup: Setup | None, pasted: Listing
 ) -> Iterator[Section]:
     problems = [finding for finding in diagnosis.findings if finding.severity != "info"]
-    if problems and all(finding.rule.id.startswith(_THE_JOBS_OWN) for finding in problems):
+    if problems and all(finding.rule.is_among(_THE_JOBS_OWN) for finding in problems):
         yield Section(
             ["The environment is not at fault: the cause is in the job's own code or files."]
         )
@@ -47,10 +56,12 @@ def verdict(
                 f"  {failure.own_error}",
             ]
         )
-        yield Section([f"If in doubt: {_ASK[0][0].lower()}{_ASK[0][1:]}", _ASK[1]])
+        yield Section([f"If in doubt: ask {_WHAT_TO_ASK}", _COMMAND])
     elif not problems:
         seen = "The job finds no GPU, and the" if failure.no_device else "The"
-        yield Section([f"Cannot tell. {seen} ticket does not show a cause.", *_ASK])
+        yield Section(
+            [f"Cannot tell. {seen} ticket does not show a cause.", f"Ask {_WHAT_TO_ASK}", _COMMAND]
+        )
         wanted = [] if failure.no_device else ["- the whole traceback, from its first line"]
         if not (setup and setup.platform and setup.platform.driver_version):
             wanted.append("- the output of nvidia-smi, or of their vendor's tool")

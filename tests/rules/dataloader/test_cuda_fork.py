@@ -1,4 +1,5 @@
 from tests.rules.cases import Cases
+from tests.support.logs import IN_A_WORKER
 
 
 class TestCudaFork(Cases):
@@ -8,3 +9,4 @@ class TestCudaFork(Cases):
         "in _worker_loop\nCUDA error: initialization error",
     )
     near_miss_logs = ("CUDA error: initialization error",)
+    beside_the_symptom = IN_A_WORKER

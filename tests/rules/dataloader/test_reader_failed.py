@@ -1,6 +1,6 @@
 from tests.rules.cases import Cases
 from tests.support.loaders import watched
-from tests.support.logs import QUEUE
+from tests.support.logs import QUEUE, fixes_for
 
 
 class TestReaderFailed(Cases):
@@ -12,3 +12,9 @@ class TestReaderFailed(Cases):
     )
     logs = (QUEUE, "ValueError: all input arrays must have the same shape\n" + QUEUE)
     near_miss_logs = ("KeyError: Caught KeyError in DataLoader worker process 0.",)
+
+    def test_a_windows_log_is_not_told_to_watch(self):
+        log = "Windows 11\nRuntimeError: DataLoader worker (pid(s) 7) exited unexpectedly"
+        assert fixes_for(log) == [
+            "run once with num_workers=0, so that the failure shows its own traceback"
+        ]

@@ -1,7 +1,11 @@
+import pytest
+
 from tests.machines import Machine, room
 from tests.rules.cases import Cases
 from tests.support.loaders import job, planned, running, watched
-from tests.support.logs import QUEUE
+from tests.support.logs import QUEUE, fixes_for
+
+_BUS_ERROR = "RuntimeError: DataLoader worker (pid 7) is killed by signal: Bus error."
 
 
 class TestShmTooSmall(Cases):
@@ -19,4 +23,23 @@ class TestShmTooSmall(Cases):
         planned(2, 1, shm_mib=64),
         running(job(shm_mib=500_000, shm_free_mib=20_000)),
     )
-    logs = ("ERROR: Unexpected BUS error encountered in DataLoader worker.\n" + QUEUE,)
+    logs = (
+        "ERROR: Unexpected BUS error encountered in DataLoader worker.\n" + QUEUE,
+        "shm 64M 0 64M 0% /dev/shm\n" + QUEUE,
+        "docker run --gpus all trainer\nBus error (core dumped)",
+    )
+    near_miss_logs = (
+        "shm 64M 0 64M 0% /dev/shm\nTraining finished.",
+        "docker run --shm-size=8g trainer\nOSError: [Errno 28] No space left on device",
+    )
+
+    @pytest.mark.parametrize("setting", ["", "apptainer exec a.sif", "docker run --ipc=host a"])
+    def test_a_log_gets_no_remount_that_could_shrink_it(self, setting):
+        fixes = fixes_for(f"{setting}\n{_BUS_ERROR}")
+        assert "df -h /dev/shm" in fixes
+        assert "remount" not in " ".join(fixes)
+
+    def test_a_log_gets_more_than_the_size_that_it_shows(self):
+        assert fixes_for(_BUS_ERROR)[0] == "docker run --shm-size=8g IMAGE"
+        given = f"docker run --shm-size=16g trainer\n{_BUS_ERROR}"
+        assert fixes_for(given)[0] == "docker run --shm-size=32g IMAGE"

@@ -1,11 +1,16 @@
-"""What a scan of a dataset's images left out."""
+"""What the two image rules say about a scan of the dataset."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
-from accel_doctor.api import Outcome
+from accel_doctor.api import Fix, Outcome
 from accel_doctor.facts.loaders import Images
+
+SCAN_THE_DATASET = Fix(
+    "list such images, with your folder for DIR",
+    [["accel-doctor", "dataloader", "--dataset", "DIR"]],
+)
 
 
 def scan_gaps(images: Images) -> Iterator[Outcome]:
