@@ -44,8 +44,8 @@ class Collection:
     def _tick(self, pending: list[str], show: Show | None) -> None:
         if not self._done[pending[0]].wait(_TICK_S):
             self._give_up_on_late(pending)
-            if show:
-                show(pending)
+            if show:  # A probe has no deadline while it waits for the facts of another.
+                show([name for name in pending if name in self._deadlines] or pending)
 
     def _give_up_on_late(self, names: list[str]) -> None:
         for name in names:

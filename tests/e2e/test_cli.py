@@ -175,7 +175,7 @@ def test_a_shared_report_names_nobody(form, tmp_path):
 def test_colour_and_progress_only_on_a_terminal_that_wants_them():
     shown = on_a_terminal([DOCTOR, "run"], env=environment(TERM="xterm"))
     assert "\x1b[1m" in shown
-    assert re.search("waiting for .*torch import", shown)
+    assert re.search("waiting for torch import", shown)
     assert "\x1b" not in on_a_terminal([DOCTOR, "run"], env=environment(TERM="xterm", NO_COLOR="1"))
     piped = doctor("run", "--quick", env={"TERM": "xterm"})
     assert "\x1b" not in piped.stdout + piped.stderr
