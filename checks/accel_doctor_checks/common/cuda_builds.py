@@ -13,7 +13,8 @@ from accel_doctor.knowledge import cuda
 from accel_doctor.knowledge.versions import Version, parse, show
 from accel_doctor_checks.common.device_fixes import install_driver
 
-Fixes = Callable[[], list[Fix]]  # choosing a build is slow, so it waits for a finding
+# Choosing another build is slow, so it is put off until there is a finding.
+Fixes = Callable[[], list[Fix]]
 
 
 class CudaBuild(NamedTuple):
@@ -25,6 +26,12 @@ class CudaBuild(NamedTuple):
 
 def from_source(name: str) -> Fix:
     return Fix(f"build {name} from source: no published build fits this GPU and driver")
+
+
+def upgrade_driver(host: Host, what: str = "upgrade the driver") -> Fix:
+    """It has no command, since the distribution's default driver need not be a newer one."""
+    fix = install_driver(host, what)
+    return Fix(fix.description, risk=fix.risk)
 
 
 def gpu_names(gpus: Iterable[Device]) -> str:
@@ -53,13 +60,18 @@ def driver_verdict(
     needed = f"driver {floor} or newer" if floor else f"a driver for CUDA {build.cuda[0]}"
     fixes = other_builds()
     if _upgrade_would_help(build, platform, floor):
-        fixes.append(install_driver(host, f"upgrade to {needed}")._replace(steps=()))
+        fixes.append(upgrade_driver(host, f"upgrade to {needed}"))
     return rule.error(
         f"This {build.name} was built for CUDA {show(build.cuda)}, which needs {needed}. The "
         f"driver is {driver or 'older'}.",
         [f"{build.name} is {build.version}; the driver supports up to CUDA {supported}."],
         *(fixes or [from_source(build.name)]),
     )
+
+
+def old_driver_in_a_log(rule: Rule, title: str, quote: str, host: Host, *fixes: Fix) -> Finding:
+    summary = f"The driver is older than the CUDA that {title} was built for."
+    return rule.reported(summary, [quote], *fixes, upgrade_driver(host))
 
 
 def _upgrade_would_help(build: CudaBuild, platform: CudaPlatform, floor: str | None) -> bool:
@@ -106,6 +118,11 @@ def arch_verdict(
         ],
         *(fixes or [from_source(build.name)]),
     )
+
+
+def no_kernels_in_a_log(rule: Rule, title: str, quote: str, *fixes: Fix) -> Finding:
+    rebuild = Fix("if the error comes from an extension, build that again on this GPU")
+    return rule.reported(f"{title} has no kernels for this GPU.", [quote], *fixes, rebuild)
 
 
 def without_kernels(

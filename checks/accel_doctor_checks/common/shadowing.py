@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import posixpath
+import re
 from collections.abc import Sequence
 
 from accel_doctor.api import Fix, SetEnv
@@ -11,8 +12,11 @@ from accel_doctor.facts.nvidia import DriverOffers
 from accel_doctor.facts.torch import ForeignLibrary, TorchLibraries
 from accel_doctor_checks.common.loader_fixes import folder_of, without
 
+# Folders through which the driver is found: forward compatibility, containers, WSL and NixOS.
+_DRIVER_FOLDER = r"/compat|^/usr/local/nvidia/|/\.singularity\.d/|^/usr/lib/wsl/|/opengl-driver/"
 
-def check_skipped(environment: Environment) -> bool:
+
+def cudnn_check_is_off(environment: Environment) -> bool:
     return environment.get("PYTORCH_SKIP_CUDNN_COMPATIBILITY_CHECK") == "1"
 
 
@@ -37,12 +41,22 @@ def unshadow(
     )
 
 
-def unshadow_from_a_log(environment: Environment, host: Host, kind: str = "cud") -> Fix:
-    entries = environment.entries("LD_LIBRARY_PATH")
-    foreign = [entry for entry in entries if kind in entry and "site-packages" not in entry]
+def unshadow_from_a_log(environment: Environment, host: Host, suspect: str = "cud") -> Fix:
+    """A log does not show which file loads, so folders with `suspect` in their name are removed.
+
+    If there is none, all are removed. A folder that leads to the driver always stays.
+    """
     if host.windows:
         return Fix("take other copies of these libraries off PATH")
-    if foreign:
-        step = without(environment, "LD_LIBRARY_PATH", foreign)
-        return Fix("take the system's copies off LD_LIBRARY_PATH", [step])
-    return Fix("let the wheels' own libraries load", [SetEnv("LD_LIBRARY_PATH", None)])
+    entries = environment.entries("LD_LIBRARY_PATH")
+    removable = [entry for entry in entries if not re.search(_DRIVER_FOLDER, entry)]
+    if entries and not removable:
+        return Fix("remove the other copy from the loader's path, or from LD_PRELOAD")
+    foreign = [entry for entry in removable if suspect in entry and "site-packages" not in entry]
+    if not foreign:
+        step = without(environment, "LD_LIBRARY_PATH", removable)
+        return Fix("let the wheels' own libraries load", [step])
+    # A pasted `export` has $LD_LIBRARY_PATH and the like, which a quoted value would not expand.
+    unexpanded = [entry for entry in entries if "$" in entry]
+    step = without(environment, "LD_LIBRARY_PATH", [*foreign, *unexpanded])
+    return Fix("take the system's copies off LD_LIBRARY_PATH", [step])

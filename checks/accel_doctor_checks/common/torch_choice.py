@@ -6,6 +6,7 @@ from accel_doctor.facts.setup import Setup
 from accel_doctor.knowledge import cuda, versions
 from accel_doctor.knowledge.torch_builds import Build, builds
 from accel_doctor.knowledge.versions import Version
+from accel_doctor_checks.common.cuda_builds import driver_runs
 
 
 def best_build(setup: Setup, any_python: bool = False) -> Build | None:
@@ -32,7 +33,7 @@ def same_build(setup: Setup) -> Build | None:
 
 
 def _candidates(installed: Version) -> list[Build]:
-    """The table, and for a release that it lacks, the flavours of the one before."""
+    """The known builds. A release that is newer gets the flavours of the one before it."""
     known = list(builds())
     newest = max(build.version for build in known)
     same_series = [build.version for build in known if build.version[:2] == installed[:2]]
@@ -48,9 +49,8 @@ def _fits_python(build: Build, setup: Setup, installed: Version) -> bool:
     interpreter = setup.interpreter
     if interpreter.implementation != "cpython" or interpreter.bits != 64:
         return False
-    if (
-        build.version == installed or not interpreter.version
-    ):  # installed here, or a ticket does not say
+    # A release that is installed has a wheel for this Python, and a ticket may not name its Python.
+    if build.version == installed or not interpreter.version:
         return True
     return bool(build.pythons and build.pythons[0] <= interpreter.version[:2] <= build.pythons[1])
 
@@ -70,14 +70,9 @@ def _fits_machine(build: Build, setup: Setup) -> bool:
     if not (archs := build.archs_on(host.machine)):
         return False
     capabilities = [gpu.capability for gpu in platform.gpus if gpu.capability]
-    return all(
-        cuda.code_for(capability, archs, build.cuda) == "binary" for capability in capabilities
-    ) and (
-        not platform.cuda_version
-        or cuda.driver_runs(
-            build.cuda, platform.cuda_version, platform.driver_version, host.windows
-        )
-    )
+    if any(cuda.code_for(capability, archs, build.cuda) != "binary" for capability in capabilities):
+        return False
+    return not platform.cuda_version or driver_runs(build.cuda, platform, host)
 
 
 def _preference(build: Build, setup: Setup, installed: Version) -> tuple[object, ...]:

@@ -24,9 +24,10 @@ def conda_torch(setup: Setup) -> list[str]:
     return [name for name in _CONDA_TORCH if name in names] if "pytorch" in names else []
 
 
-def build_fix(setup: Setup, build: Build, verb: str = "install") -> Fix:
+def _install_build(setup: Setup, build: Build, again: bool = False) -> Fix:
     pins, index = requirements(setup, build), index_arguments(setup, build.flavour)
     kind = f"CUDA {versions.show(build.cuda)}" if build.cuda else build.flavour.upper()
+    verb = "reinstall" if again else "install"
     description = f"{verb} the {kind} build of torch {build.release}"
     if venv := venv_instead(setup):
         why = (
@@ -36,11 +37,11 @@ def build_fix(setup: Setup, build: Build, verb: str = "install") -> Fix:
         steps = [create, *install(venv, *pins, *index)]
         return Fix(f"{description} in a new environment, since {why}", steps)
     plugin = setup.other_vendor and setup.other_vendor.torch_plugin
-    if plugin and verb == "install" and build == same_build(setup):
+    if plugin and not again and build == same_build(setup):
         steps = []
     else:
         files_lost = not setup.torch and "torch" in setup.packages.installed
-        steps = build_steps(setup, build, pins, index, again=verb == "reinstall" or files_lost)
+        steps = build_steps(setup, build, pins, index, again=again or files_lost)
     if plugin:
         steps += install(setup, f"{plugin}=={versions.show(build.version[:2])}.*")
         description += f" with {plugin}"
@@ -60,11 +61,11 @@ def build_steps(
 
 def fitting_torch_fixes(setup: Setup) -> list[Fix]:
     """How to get a torch that works on this machine. Empty when no published build does."""
-    if elsewhere := decided_elsewhere(setup):
-        return [elsewhere]
+    if ask_later := ask_where_a_gpu_answers(setup):
+        return [ask_later]
     if setup.other_vendor and setup.other_vendor.own_torch:
         return [Fix(f"install {setup.other_vendor.own_torch}", risk="changes-packages")]
-    if setup.other_vendor and setup.interpreter.machine == "x86_64":
+    if setup.other_vendor and setup.interpreter.machine == "x86_64":  # under Rosetta on a Mac
         return [Fix("make the environment again with an arm64 Python, and install torch in it")]
     if setup.host.jetson:
         return [
@@ -74,13 +75,13 @@ def fitting_torch_fixes(setup: Setup) -> list[Fix]:
             )
         ]
     if build := best_build(setup):
-        return [build_fix(setup, build)]
+        return [_install_build(setup, build)]
     if (build := best_build(setup, any_python=True)) and build.pythons:
         return [_other_python_fix(setup, build, build.pythons)]
     return []
 
 
-def decided_elsewhere(setup: Setup) -> Fix | None:
+def ask_where_a_gpu_answers(setup: Setup) -> Fix | None:
     """With no GPU to ask, the CPU build would be the wrong advice on these machines."""
     if setup.platform or setup.other_vendor or setup.host.jetson:
         return None
@@ -95,38 +96,41 @@ def decided_elsewhere(setup: Setup) -> Fix | None:
 
 def reinstall_fix(setup: Setup) -> Fix:
     if build := same_build(setup):
-        return build_fix(setup, build, "reinstall")
+        return _install_build(setup, build, again=True)
     return Fix(
         "reinstall torch from where you got it, or in a new environment", risk="changes-packages"
     )
 
 
+def settled_python(oldest: versions.Version, newest: versions.Version) -> versions.Version:
+    """The Python before the newest, since other packages are slow to publish wheels for that."""
+    return max(oldest, (newest[0], newest[1] - 1))
+
+
 def _other_python_fix(setup: Setup, build: Build, supported: Sequence[versions.Version]) -> Fix:
-    # Not the very newest: other packages have their wheels for it last.
-    python = versions.show(max(supported[0], (supported[1][0], supported[1][1] - 1)))
+    python = versions.show(settled_python(*supported))
     name = f"torch-py{python}"
     arguments = [*requirements(setup, build), *index_arguments(setup, build.flavour)]
     description = f"make an environment with Python {python} and torch {build.release}"
     in_conda, installers = setup.packages.conda_packages is not None, setup.packages.installers
-    fetcher = installers.get("uv", "uv")
-    if (program := conda_command(setup)) and (in_conda or not fetcher):
+    uv = installers.get("uv", "uv")
+    if (program := conda_command(setup)) and (in_conda or not uv):
         create = [program, "create", "--yes", "--name", name, f"python={python}", "pip"]
         fill = [program, "run", "--name", name, "python", "-m", "pip", "install", *arguments]
         return Fix(description, [create, fill])
     steps: list[Step] = []
-    if not fetcher:
+    if not uv:
         helper = _in_venv(setup, ".venv-uv")
         steps = [[setup.interpreter.executable, "-m", "venv", ".venv-uv"], *install(helper, "uv")]
-    run_uv = [fetcher] if fetcher else [helper.interpreter.executable, "-m", "uv"]
+    run_uv = [uv] if uv else [helper.interpreter.executable, "-m", "uv"]
     folder = f".venv-{name}"
     steps += [
         [*run_uv, "venv", "--seed", "--python", python, folder],
         *install(_in_venv(setup, folder), *arguments),
     ]
-    return Fix(
-        description + ("" if uv_command(setup) else " (this uses uv, which fetches that Python)"),
-        steps,
-    )
+    if not uv_command(setup):
+        description += " (this uses uv, which fetches that Python)"
+    return Fix(description, steps)
 
 
 def venv_instead(setup: Setup) -> Setup | None:
@@ -138,10 +142,10 @@ def venv_instead(setup: Setup) -> Setup | None:
 
 
 def _in_venv(setup: Setup, folder: str) -> Setup:
+    """The set-up as it will be in a new, empty virtual environment."""
+    python = f"{folder}\\Scripts\\python.exe" if setup.host.windows else f"{folder}/bin/python"
     interpreter = setup.interpreter._replace(
-        executable=f"{folder}\\Scripts\\python.exe"
-        if setup.host.windows
-        else f"{folder}/bin/python",
+        executable=python,
         externally_managed=False,
         modules={"pip": "", **setup.interpreter.modules},
     )

@@ -6,16 +6,20 @@ import re
 from collections.abc import Sequence
 
 from accel_doctor.api import Step, install
+from accel_doctor.facts.host import Host
 from accel_doctor.facts.setup import Setup
 from accel_doctor.knowledge import versions
 from accel_doctor.knowledge.requirements import allows, parse_requirements, pinned_version
 from accel_doctor.knowledge.torch_builds import COMPANIONS, Build, index_url
 
-FIRST_WITH_NUMPY_2 = (2, 3)
+
+def first_with_numpy_2(host: Host) -> versions.Version:
+    """The first release of torch that works with NumPy 2."""
+    return (2, 4, 1) if host.windows else (2, 3)
 
 
 def pin(setup: Setup, name: str, version: str, flavour: str) -> str:
-    """With the flavour wherever the wheel's version has it: pip takes 2.8.0+cpu for 2.8.0."""
+    """It names the flavour wherever the wheel does, or pip would accept 2.8.0+cpu for 2.8.0."""
     host, release = setup.host, versions.parse(version)
     if host.system == "darwin" or not flavour or "*" in version:
         labelled = False
@@ -36,26 +40,30 @@ def requirements(setup: Setup, build: Build) -> list[str]:
         if not version and installed and setup.torch and setup.torch.release == build.version:
             version = installed.version.partition("+")[0]
         pins.append(pin(setup, name, version, build.flavour) if version else name)
-    return [*pins, "numpy<2"] if build.version < FIRST_WITH_NUMPY_2 else pins
+    if build.version < first_with_numpy_2(setup.host):
+        pins.append("numpy<2")
+    return pins
 
 
 def index_arguments(setup: Setup, flavour: str) -> list[str]:
-    return (
-        [] if setup.host.system == "darwin" or not flavour else ["--index-url", index_url(flavour)]
-    )
+    if setup.host.system == "darwin" or not flavour:
+        return []
+    return ["--index-url", index_url(flavour)]
 
 
 def put_in_place(
     setup: Setup, build: Build, pins: Sequence[str], source: Sequence[str], again: bool = False
 ) -> list[Step]:
-    """One install, and a forced one for what it would wrongly take to be there already."""
+    """Install the pins, and force those that another flavour of their version would satisfy."""
     wanted = install(setup, *pins, *source)
     same_flavour = bool(setup.torch and setup.torch.flavour == build.flavour)
     stale = [] if same_flavour else [p for p in pins[1:] if "+" not in p and _is_met(p, setup)]
     if again or (_is_met(pins[0], setup) and not same_flavour):
         steps = [*install(setup, pins[0], *stale, *source, reinstall=True), wanted[-1]]
+    elif stale:
+        steps = [*wanted, install(setup, *stale, *source, reinstall=True)[-1]]
     else:
-        steps = [*wanted, *(install(setup, *stale, *source, reinstall=True)[-1:] if stale else [])]
+        steps = [*wanted]
     if overwritten := _overwritten_wheels(setup, build):
         # Their files come back at the installed version, and the last step moves on from it.
         steps += [install(setup, *overwritten, *source, reinstall=True)[-1], wanted[-1]]
@@ -72,10 +80,10 @@ def _is_met(pinned: str, setup: Setup) -> bool:
 
 
 def _overwritten_wheels(setup: Setup, build: Build) -> list[str]:
-    """The wheels of cuDNN and NCCL for two CUDA majors own the same files, and the last one wins.
+    """The installed wheels of the new CUDA major whose files another major's have overwritten.
 
-    So those of the old major stay installed: removing them would delete the new files. One of the
-    new major, left from an earlier switch, is there only in name.
+    The wheels of cuDNN and NCCL for two majors own the same files, and the last one installed wins.
+    Those of the old major stay, since removing them would delete the new files too.
     """
     if not build.cuda or (setup.torch and setup.torch.cuda[:1] == build.cuda[:1]):
         return []

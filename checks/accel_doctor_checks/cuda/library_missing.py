@@ -2,25 +2,25 @@
 
 from __future__ import annotations
 
-from accel_doctor.api import Outcome, Rule, Verdicts, check, ticket_check
+from accel_doctor.api import Fix, Outcome, Rule, Verdicts, check, ticket_check
 from accel_doctor.facts.frameworks import CudaLibraries, Framework
 from accel_doctor.facts.host import Host
 from accel_doctor.facts.setup import Setup
 from accel_doctor.facts.tickets import Failure, Ticket
 from accel_doctor.facts.torch import TorchImport, TorchLibraries
+from accel_doctor.knowledge.versions import show
+from accel_doctor_checks.common.framework_fixes import fitting_fixes
 from accel_doctor_checks.common.framework_libraries import (
-    absent_for_frameworks,
-    holders,
+    absent_for_a_framework,
+    folders_with,
+    judge_cuda_builds,
     library_file,
-    users,
 )
-from accel_doctor_checks.common.frameworks import weighed
+from accel_doctor_checks.common.loader_messages import absent_in_a_log, report_from_a_log
 from accel_doctor_checks.common.missing_libraries import (
     absent_for_torch,
-    absent_in_a_log,
     nothing_absent,
     report_absent,
-    report_from_a_log,
 )
 from accel_doctor_checks.common.symptoms import OF_A_BAD_LIBRARY, WRONG_BUILDS
 
@@ -43,7 +43,7 @@ def for_torch(libraries: TorchLibraries, imported: TorchImport | None, setup: Se
     absent = absent_for_torch(libraries, imported)
     # When more than cuDNN is gone, this one finding and its fix cover all of it.
     if any("cudnn" not in name for name in absent):
-        yield from report_absent(RULE, absent, imported, setup)
+        yield report_absent(RULE, absent, imported, setup)
     elif not absent:
         yield nothing_absent(setup.torch, libraries, imported)
 
@@ -52,19 +52,24 @@ def for_torch(libraries: TorchLibraries, imported: TorchImport | None, setup: Se
 def for_other_frameworks(
     frameworks: list[Framework], libraries: CudaLibraries, setup: Setup
 ) -> Verdicts:
-    for user in users(frameworks, setup):
-        if isinstance(user, Outcome):
-            yield user
-            continue
-        stems = ["cublas"] if user.name == "paddle" else ["cudart", "cublas"]  # it links cudart in
-        files = [library_file(stem, user.cuda[0], setup) for stem in stems]
-        absent = [file for file in files if not holders(file, libraries)]
-        yield from weighed(
-            user, setup, [absent_for_frameworks(RULE, absent, user, libraries, setup)]
-        )
+    yield from judge_cuda_builds(frameworks, libraries, setup, _judge_framework)
 
 
 @ticket_check(RULE)
 def in_a_log(ticket: Ticket, failure: Failure, host: Host) -> Verdicts:
     absent = {name: quote for name, quote in absent_in_a_log(ticket).items() if "cudnn" not in name}
-    yield from report_from_a_log(RULE, absent, ticket, failure, host)
+    yield from report_from_a_log(RULE, "CUDA", absent, ticket, failure, host)
+
+
+def _judge_framework(framework: Framework, libraries: CudaLibraries, setup: Setup) -> Verdicts:
+    # Paddle links CUDA's runtime statically.
+    stems = ["cublas"] if framework.name == "paddle" else ["cudart", "cublas"]
+    files = [library_file(stem, framework.cuda[0], setup) for stem in stems]
+    absent = [file for file in files if not folders_with(file, libraries)]
+    if not absent:
+        yield Outcome.passed("")
+        return
+    fixes = [] if setup.host.windows else fitting_fixes(framework, setup)
+    toolkit = f"install the CUDA {show(framework.cuda)} toolkit without its driver"
+    fixes.append(Fix(toolkit, risk="changes-system"))
+    yield absent_for_a_framework(RULE, absent, framework, libraries, setup.host, fixes)

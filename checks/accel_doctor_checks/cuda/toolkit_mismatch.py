@@ -9,16 +9,16 @@ from accel_doctor.facts.nvidia import Toolkits
 from accel_doctor.facts.setup import Setup
 from accel_doctor.facts.tickets import Ticket
 from accel_doctor.facts.torch import ExtensionImports, TorchBuild
-from accel_doctor.knowledge import cuda, versions
-from accel_doctor.knowledge.versions import show
+from accel_doctor.knowledge import cuda
+from accel_doctor.knowledge.frameworks import TITLES
+from accel_doctor.knowledge.versions import parse, show
 from accel_doctor_checks.cuda._toolkits import (
     NOT_CUDA,
     ONLY_TO_COMPILE,
-    in_use,
-    install_toolkit,
-    listing,
+    describe_toolkits,
+    failed_imports,
     toolkit_fix,
-    who_is_harmed,
+    toolkit_in_use,
 )
 
 RULE = Rule(
@@ -30,9 +30,9 @@ RULE = Rule(
     fix="Point CUDA_HOME at a toolkit of torch's CUDA major.",
     ignore_when=ONLY_TO_COMPILE,
     sources="torch/utils/cpp_extension.py.",
-    listed_after=("cuda.toolkit-missing", "cudnn", "torch"),
+    listed_after=("cuda.toolkit-missing", "cudnn", "torch", *TITLES),
 )
-OTHER_MAJOR = sign(
+MESSAGES = sign(
     "mismatches the version that was used to compile",
     "does not match the version torch was compiled with",
     "version of Cuda that does not match the version used to compile Pytorch",
@@ -45,14 +45,14 @@ UNKNOWN_GPU = sign(
     "ptxas fatal: Value … is not defined for option",
     "ptxas does not support CC",
 )
-NVCC = sign("Cuda compilation tools, release")
+NVCC_VERSION = sign("Cuda compilation tools, release")
 
 
 @check(RULE)
 def on_this_machine(
     torch: TorchBuild, toolkits: Toolkits, imports: ExtensionImports | None, setup: Setup
 ) -> Verdicts:
-    toolkit = in_use(toolkits)
+    toolkit = toolkit_in_use(toolkits)
     if torch.backend != "cuda" or setup.other_vendor:
         yield NOT_CUDA
     elif not toolkit or not toolkit.has_nvcc:
@@ -60,36 +60,35 @@ def on_this_machine(
     elif not toolkit.version:
         yield Outcome.undetermined(f"the nvcc in {toolkit.root} gave no version")
     elif toolkit.version[:1] != torch.cuda[:1]:
-        harm = who_is_harmed(imports, r"CUDA version.*(mismatch|does not match)|CUDAMismatch")
-        yield RULE.found(
-            "error" if harm else "info",
-            f"nvcc is CUDA {show(toolkit.version)} and torch is CUDA {show(torch.cuda)}. "
-            + (
-                "An installed extension refuses that."
-                if harm
-                else "That matters only for compiling extensions."
-            ),
-            [*harm, *listing(toolkits)],
-            toolkit_fix(torch, toolkits),
-        )
+        failed = failed_imports(imports, r"CUDA version.*(mismatch|does not match)|CUDAMismatch")
+        state = f"nvcc is CUDA {show(toolkit.version)} and torch is CUDA {show(torch.cuda)}."
+        evidence = [*failed, *describe_toolkits(toolkits)]
+        fix = toolkit_fix(torch.cuda, toolkits.found)
+        if failed:
+            yield RULE.error(f"{state} An installed extension refuses that.", evidence, fix)
+        else:
+            yield RULE.info(f"{state} That matters only for compiling extensions.", evidence, fix)
 
 
 @ticket_check(RULE)
 def in_a_log(ticket: Ticket, setup: Setup) -> Verdicts:
-    wanted, nvcc = setup.torch.cuda if setup.torch else (), ticket.shows(NVCC)
-    if quote := next(ticket.quotes(OTHER_MAJOR, after=1), ""):
+    wanted = setup.torch.cuda if setup.torch else ()
+    nvcc = ticket.shows(NVCC_VERSION)
+    if quote := next(ticket.quotes(MESSAGES, after=1), ""):
         stated = re.search(r"(?:PyTorch \(|compiled with (?:Cuda )?)(\d+\.\d)", quote)
-        fix = install_toolkit(versions.parse(stated[1]) if stated else wanted)
+        summary = "nvcc is not the CUDA version that torch was built with."
         yield RULE.reported(
-            "nvcc is not the CUDA version that torch was built with.", [quote, nvcc], fix
+            summary, [quote, nvcc], toolkit_fix(parse(stated[1]) if stated else wanted)
         )
     elif quote := ticket.shows(UNKNOWN_GPU):
         asked = re.search(r"(?:compute|sm)_(\d{1,2})(\d)", quote)
         capability = (int(asked[1]), int(asked[2])) if asked else ()
-        if () < capability < (7, 5) and (capability < (5, 0) or "release 13" in nvcc):
-            summary = f"This nvcc no longer compiles for capability {versions.show(capability)}."
+        # CUDA 12 dropped the GPUs before capability 5.0, and CUDA 13 those before 7.5.
+        oldest = (7, 5) if "release 13" in nvcc else (5, 0)
+        if capability and capability < oldest:
+            summary = f"This nvcc no longer compiles for capability {show(capability)}."
             fix = Fix("drop that architecture from the build's flags, or use an older toolkit")
         else:
             summary = "nvcc is too old for this GPU."
-            fix = install_toolkit(max(wanted, cuda.first_toolkit(capability)), " or a later one")
+            fix = toolkit_fix(max(wanted, cuda.first_toolkit(capability)), or_later=True)
         yield RULE.reported(summary, [quote, nvcc], fix)

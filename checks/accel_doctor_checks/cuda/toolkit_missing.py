@@ -5,20 +5,30 @@ from __future__ import annotations
 import ntpath
 import re
 
-from accel_doctor.api import Fix, Outcome, Rule, SetEnv, Verdicts, check, sign, ticket_check
+from accel_doctor.api import (
+    Fix,
+    Outcome,
+    Rule,
+    SetEnv,
+    Verdicts,
+    check,
+    pattern,
+    sign,
+    ticket_check,
+)
 from accel_doctor.facts.host import Environment, Host
 from accel_doctor.facts.nvidia import Toolkits
 from accel_doctor.facts.setup import Setup
 from accel_doctor.facts.tickets import Failure, Ticket
 from accel_doctor.facts.torch import ExtensionImports, TorchBuild
+from accel_doctor.knowledge.frameworks import TITLES
 from accel_doctor_checks.cuda._toolkits import (
     NOT_CUDA,
     ONLY_TO_COMPILE,
-    in_use,
-    install_toolkit,
-    listing,
+    describe_toolkits,
+    failed_imports,
     toolkit_fix,
-    who_is_harmed,
+    toolkit_in_use,
 )
 
 RULE = Rule(
@@ -31,9 +41,9 @@ RULE = Rule(
     fix="Install a toolkit of torch's CUDA major, and point CUDA_HOME at its one folder.",
     ignore_when=ONLY_TO_COMPILE,
     sources="torch/utils/cpp_extension.py.",
-    listed_after=("cudnn", "torch"),
+    listed_after=("cudnn", "torch", *TITLES),
 )
-NO_COMPILER = sign(
+MESSAGES = sign(
     "CUDA_HOME environment variable is not set",
     "CUDA_HOME does not exist",
     "Cannot find CUDA_HOME",
@@ -62,45 +72,48 @@ NO_COMPILER = sign(
     "Failed to find nvcc",
     "CUDA compiler not found",
 )
-_LIST_FOR_A_FOLDER = r"""(?<![\w.]):/\S*/bin/nvcc|/[^\s:'"]*:/?\S*/bin/nvcc"""
+IN_A_BUILD = pattern(r"^make|ninja|setup\.py", "make", "ninja", "setup.py")
+
+# How a shell answers when someone types `nvcc`.
+_FROM_A_SHELL = r"command not found|Command 'nvcc'|not recognized|^\S*sh: (\d+: )?nvcc"
+# The path of nvcc when CUDA_HOME was written as a list of folders, like PATH.
+_PATH_WITH_A_COLON = r"""(?<![\w.]):/\S*/bin/nvcc|/[^\s:'"]*:/?\S*/bin/nvcc"""
 
 
 @check(RULE)
-def toolkit_missing(
+def on_this_machine(
     torch: TorchBuild, toolkits: Toolkits, imports: ExtensionImports | None, setup: Setup
 ) -> Verdicts:
-    toolkit = in_use(toolkits)
+    toolkit = toolkit_in_use(toolkits)
     if torch.backend != "cuda" or setup.other_vendor:
         yield NOT_CUDA
     elif toolkit and toolkit.has_nvcc:
-        yield Outcome.passed("; ".join(listing(toolkits)))
+        yield Outcome.passed("; ".join(describe_toolkits(toolkits)))
     else:
-        harm = who_is_harmed(imports, r"CUDA_HOME|nvcc")
-        state = (
-            f"{toolkit.found_through} is {toolkit.root!r}, which has no bin/nvcc."
-            if toolkit
-            else "No nvcc is set up."
-        )
-        who = "An installed extension" if harm else "Only compiling extensions"
-        yield RULE.found(
-            "error" if harm else "info",
-            f"{state} {who} needs it.",
-            [*harm, *listing(toolkits)],
-            toolkit_fix(torch, toolkits),
-        )
+        if toolkit:
+            state = f"{toolkit.found_through} is {toolkit.root!r}, which has no bin/nvcc."
+        else:
+            state = "No nvcc is set up."
+        failed = failed_imports(imports, r"CUDA_HOME|nvcc")
+        evidence = [*failed, *describe_toolkits(toolkits)]
+        fix = toolkit_fix(torch.cuda, toolkits.found)
+        if failed:
+            yield RULE.error(f"{state} An installed extension needs it.", evidence, fix)
+        else:
+            yield RULE.info(f"{state} Only compiling extensions needs it.", evidence, fix)
 
 
 @check(RULE)
-def off_the_path(toolkits: Toolkits, host: Host) -> Verdicts:
+def off_the_path_on_windows(toolkits: Toolkits, host: Host) -> Verdicts:
     """Windows has no loader cache: PATH alone finds nvcc and the toolkit's DLLs."""
-    toolkit = in_use(toolkits)
+    toolkit = toolkit_in_use(toolkits)
     if not (host.windows and toolkit):
         yield Outcome.not_applicable("no toolkit is set up on Windows")
     elif toolkit.has_nvcc and not toolkit.on_path:
         folder = ntpath.join(toolkit.root, "bin")
         yield RULE.info(
             f"{folder} is not on PATH, so nvcc and the toolkit's DLLs are not found. torch runs "
-            f"without them.",
+            "without them.",
             [f"{toolkit.found_through} is {toolkit.root}."],
             Fix("put it on PATH", [SetEnv("PATH", folder, prepend=True)]),
         )
@@ -108,27 +121,24 @@ def off_the_path(toolkits: Toolkits, host: Host) -> Verdicts:
 
 @ticket_check(RULE)
 def in_a_log(ticket: Ticket, setup: Setup, environment: Environment, failure: Failure) -> Verdicts:
-    if not (quote := ticket.shows(NO_COMPILER)):
+    if not (quote := ticket.shows(MESSAGES)):
         return
-    listed = re.search(_LIST_FOR_A_FOLDER, quote)
-    value = (
-        listed.group().removesuffix("/bin/nvcc") if listed else environment.get("CUDA_HOME") or ""
-    )
-    folders = [part.removesuffix("/bin") for part in value.split(":") if part.startswith("/")]
-    if folders and (":" in value or value.rstrip("/").endswith("/bin") or "/bin/bin/" in quote):
+    listed = re.search(_PATH_WITH_A_COLON, quote)
+    home = listed[0].removesuffix("/bin/nvcc") if listed else environment.get("CUDA_HOME") or ""
+    parts = (part.rstrip("/") for part in home.split(":") if part.startswith("/"))
+    folders = [part.removesuffix("/bin") for part in parts]
+    if folders and (":" in home or home.rstrip("/").endswith("/bin") or "/bin/bin/" in quote):
         yield RULE.reported(
-            f"CUDA_HOME is {value!r}, and has to be the toolkit's one folder.",
+            f"CUDA_HOME is {home!r}, and has to be the toolkit's one folder.",
             [quote],
             Fix("name that folder alone", [SetEnv("CUDA_HOME", folders[-1])]),
         )
         return
-    fix = install_toolkit(setup.torch.cuda if setup.torch else ())
+    fix = toolkit_fix(setup.torch.cuda if setup.torch else ())
     finding = RULE.reported("Compiling this needs a CUDA toolkit, and none is found.", [quote], fix)
-    # People type `nvcc -V` for any GPU trouble, and torch runs without it.
-    typed = re.search(
-        r"command not found|Command 'nvcc'|not recognized|^\S*sh: (\d+: )?nvcc", quote
-    )
-    if not typed or ticket.line_with(r"^make|ninja|setup\.py"):
+    # People type `nvcc -V` for any GPU trouble, although torch runs without it.
+    was_typed = re.search(_FROM_A_SHELL, quote) and not ticket.shows(IN_A_BUILD)
+    if not was_typed:
         yield finding
     elif not failure.no_device:
         yield from failure.as_side_note(finding)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import product
+
 from accel_doctor.api import Fix, Outcome, Rule, Verdicts, check, sign, ticket_check
 from accel_doctor.facts.frameworks import CudaLibraries, Framework
 from accel_doctor.facts.host import Host
@@ -10,19 +12,18 @@ from accel_doctor.facts.tickets import Failure, Ticket
 from accel_doctor.facts.torch import TorchImport, TorchLibraries
 from accel_doctor.knowledge.frameworks import CUDNN_PARTS
 from accel_doctor_checks.common.framework_libraries import (
-    absent_for_frameworks,
-    holders,
+    absent_for_a_framework,
+    cudnn_fixes,
+    folders_with,
+    judge_cuda_builds,
     library_file,
     other_cudnns,
-    users,
 )
-from accel_doctor_checks.common.frameworks import weighed
+from accel_doctor_checks.common.loader_messages import absent_in_a_log, report_from_a_log
 from accel_doctor_checks.common.missing_libraries import (
     absent_for_torch,
-    absent_in_a_log,
     nothing_absent,
     report_absent,
-    report_from_a_log,
 )
 from accel_doctor_checks.common.symptoms import OF_A_BAD_LIBRARY, WRONG_BUILDS
 
@@ -30,7 +31,7 @@ RULE = Rule(
     "cudnn.missing",
     "cuDNN, or a part of it, is not installed",
     symptom='"libcudnn.so.9: cannot open shared object file", or "Unable to load any of '
-    '{libcudnn_…}".',
+    '{libcudnn_ops.so.9.1.0, …}".',
     cause="The cuDNN wheel is absent or incomplete. nvidia-cudnn-cu12 and -cu13 own the same "
     "files, so removing one breaks the other. On Windows, only some of its DLLs were copied.",
     fix="Reinstall the cuDNN wheel that the framework asks for, or copy all of its files.",
@@ -38,7 +39,7 @@ RULE = Rule(
     explains=OF_A_BAD_LIBRARY,
     listed_after=WRONG_BUILDS,
 )
-NO_CUDNN = sign(
+MESSAGES = sign(
     "Cannot load cudnn shared library",
     "Unable to load cuDNN. Is it installed?",
     "cudnn.h: No such file or directory",
@@ -52,8 +53,9 @@ NO_CUDNN = sign(
 @check(RULE)
 def for_torch(libraries: TorchLibraries, imported: TorchImport | None, setup: Setup) -> Verdicts:
     absent = absent_for_torch(libraries, imported)
-    yield from report_absent(RULE, [name for name in absent if "cudnn" in name], imported, setup)
-    if not absent:
+    if of_cudnn := [name for name in absent if "cudnn" in name]:
+        yield report_absent(RULE, of_cudnn, imported, setup)
+    elif not absent:
         yield nothing_absent(setup.torch, libraries, imported)
 
 
@@ -61,49 +63,53 @@ def for_torch(libraries: TorchLibraries, imported: TorchImport | None, setup: Se
 def for_other_frameworks(
     frameworks: list[Framework], libraries: CudaLibraries, setup: Setup
 ) -> Verdicts:
-    for user in users(frameworks, setup):
-        if isinstance(user, Outcome):
-            yield user
-            continue
-        front = library_file("cudnn", user.cudnn[0], setup)
-        if holders(front, libraries):
-            absent = _lost_parts(user.cudnn[0], libraries, setup)
-        else:
-            absent = [] if other_cudnns(user, libraries, setup) else [front]
-        yield from weighed(
-            user, setup, [absent_for_frameworks(RULE, absent, user, libraries, setup)]
-        )
+    yield from judge_cuda_builds(frameworks, libraries, setup, _judge_framework)
 
 
 @check(RULE)
-def half_copied(
+def half_copied_on_windows(
     libraries: CudaLibraries, frameworks: list[Framework] | None, setup: Setup
 ) -> Verdicts:
-    """Windows guides have people copy cuDNN into the toolkit, and some copy only its front."""
-    relied_on = any(found.backend == "cuda" for found in frameworks or ())
+    """Windows guides have people copy cuDNN into the toolkit, and some copy only its main DLL."""
     yield Outcome.not_applicable("no cuDNN was copied into a toolkit")
-    for folder in libraries.folders if setup.host.windows and not relied_on else ():
+    # Where a framework relies on that copy, the check above reports it as an error.
+    if not setup.host.windows or any(found.backend == "cuda" for found in frameworks or ()):
+        return
+    for folder, major in product(libraries.folders, CUDNN_PARTS):
         alone = CudaLibraries((folder._replace(on_path=True),))
-        for major in (
-            major for major in CUDNN_PARTS if holders(library_file("cudnn", major, setup), alone)
-        ):
-            if lost := _lost_parts(major, alone, setup):
-                yield RULE.info(
-                    f"Only some files of cuDNN {major} were copied to {folder.path}. torch brings "
-                    f"its own, and does not use these.",
-                    [f"Absent: {', '.join(lost)}."],
-                    Fix("for other programs, copy every file of cuDNN's bin folder there"),
-                )
+        has_main_dll = folders_with(library_file("cudnn", major, setup), alone)
+        if has_main_dll and (absent := _absent_parts(major, alone, setup)):
+            yield RULE.info(
+                f"Only some files of cuDNN {major} were copied to {folder.path}. torch brings "
+                "its own, and does not use these.",
+                [f"Absent: {', '.join(absent)}."],
+                Fix("for other programs, copy every file of cuDNN's bin folder there"),
+            )
 
 
 @ticket_check(RULE)
 def in_a_log(ticket: Ticket, failure: Failure, host: Host) -> Verdicts:
     absent = {name: quote for name, quote in absent_in_a_log(ticket).items() if "cudnn" in name}
-    if not absent and (quote := ticket.shows(NO_CUDNN)):
+    if not absent and (quote := ticket.shows(MESSAGES)):
         absent = {"cuDNN": quote}
-    yield from report_from_a_log(RULE, absent, ticket, failure, host)
+    yield from report_from_a_log(RULE, "cuDNN", absent, ticket, failure, host)
 
 
-def _lost_parts(major: int, libraries: CudaLibraries, setup: Setup) -> list[str]:
+def _judge_framework(framework: Framework, libraries: CudaLibraries, setup: Setup) -> Verdicts:
+    main_library = library_file("cudnn", framework.cudnn[0], setup)
+    if folders_with(main_library, libraries):
+        absent = _absent_parts(framework.cudnn[0], libraries, setup)
+    elif other_cudnns(framework, libraries, setup):
+        absent = []  # cudnn.version-mismatch reports it
+    else:
+        absent = [main_library]
+    if absent:
+        fixes = cudnn_fixes(framework, setup)
+        yield absent_for_a_framework(RULE, absent, framework, libraries, setup.host, fixes)
+    else:
+        yield Outcome.passed("")
+
+
+def _absent_parts(major: int, libraries: CudaLibraries, setup: Setup) -> list[str]:
     parts = (library_file(f"cudnn_{part}", major, setup) for part in CUDNN_PARTS.get(major, ()))
-    return [part for part in parts if not holders(part, libraries)]
+    return [part for part in parts if not folders_with(part, libraries)]

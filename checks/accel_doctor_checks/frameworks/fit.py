@@ -1,8 +1,9 @@
-"""Does each framework's build fit this Python, this vendor, this driver and these GPUs?"""
+"""Whether each framework's build fits this Python, this vendor, this driver and these GPUs."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 
 from accel_doctor.api import Fix, Outcome, Rule, Verdicts, check, install
 from accel_doctor.facts.frameworks import Framework
@@ -17,7 +18,7 @@ from accel_doctor_checks.common.cuda_builds import (
     gpu_names,
 )
 from accel_doctor_checks.common.framework_fixes import distributions, fitting_fixes
-from accel_doctor_checks.common.frameworks import NOT_CUDA, weighed
+from accel_doctor_checks.common.frameworks import NOT_CUDA, softened
 from accel_doctor_checks.frameworks.rules import PLUGIN_MISMATCH, RULES
 
 Judge = Callable[[Rule, Framework, Setup], Verdicts]
@@ -31,19 +32,21 @@ def _wrong_python(rule: Rule, framework: Framework, setup: Setup) -> Verdicts:
     elif ours < framework.oldest_python:
         evidence = f"It requires Python {show(framework.oldest_python)} or newer."
     else:
-        yield from [] if tags else [Outcome.undetermined("its metadata names no Python")]
+        if not tags:
+            yield Outcome.undetermined("its metadata names no Python")
         return
     names = distributions(framework, setup) or [framework.name]
+    # The second install adds the dependencies, which a reinstall leaves alone.
     steps = [*install(setup, *names, reinstall=True), install(setup, *names)[-1]]
     yield rule.error(
         f"{TITLES[framework.name]} {framework.version} cannot be imported by Python {show(ours)}.",
         [evidence],
         Fix("install it for this Python", steps, "changes-packages"),
-        Fix("or run it with the Python that it was installed for"),
+        Fix("run it with the Python that it was installed for"),
     )
 
 
-def _misfit(rule: Rule, framework: Framework, setup: Setup, kind: str) -> Verdicts:
+def _cannot_use_the_cards(rule: Rule, framework: Framework, setup: Setup, kind: str) -> Verdicts:
     title, vendor = TITLES[framework.name], setup.other_vendor
     summary = f"{title} {framework.version} is a {kind} build, which cannot use"
     evidence = [f"{', '.join(distributions(framework, setup)) or title} is installed."]
@@ -62,7 +65,7 @@ def _cpu_build(rule: Rule, framework: Framework, setup: Setup) -> Verdicts:
     if framework.name == "jax" and setup.environment.get("JAX_PLATFORMS") == "cpu":
         yield Outcome.not_applicable("JAX_PLATFORMS asks for the CPU")
     elif framework.backend == "cpu":
-        yield from _misfit(rule, framework, setup, "CPU")
+        yield from _cannot_use_the_cards(rule, framework, setup, "CPU")
 
 
 def _wrong_vendor(rule: Rule, framework: Framework, setup: Setup) -> Verdicts:
@@ -71,7 +74,7 @@ def _wrong_vendor(rule: Rule, framework: Framework, setup: Setup) -> Verdicts:
     elif setup.platform and framework.backend in ("rocm", "xpu") and setup.vendors:
         yield Outcome.not_applicable("it may be meant for the other accelerator here")
     elif framework.backend != "cpu" and not (setup.platform and framework.backend == "cuda"):
-        yield from _misfit(rule, framework, setup, framework.backend)
+        yield from _cannot_use_the_cards(rule, framework, setup, framework.backend)
 
 
 def _as_build(framework: Framework) -> CudaBuild:
@@ -79,29 +82,23 @@ def _as_build(framework: Framework) -> CudaBuild:
 
 
 def _driver_too_old(rule: Rule, framework: Framework, setup: Setup) -> Verdicts:
-    if framework.backend != "cuda" or not setup.platform:
-        yield _NO_GPU if framework.backend == "cuda" else NOT_CUDA
-        return
-    yield driver_verdict(
-        rule,
-        _as_build(framework),
-        setup.platform,
-        setup.host,
-        lambda: fitting_fixes(framework, setup),
-    )
+    if framework.backend != "cuda":
+        yield NOT_CUDA
+    elif not setup.platform:
+        yield _NO_GPU
+    else:
+        fixes = partial(fitting_fixes, framework, setup)
+        yield driver_verdict(rule, _as_build(framework), setup.platform, setup.host, fixes)
 
 
 def _arch_unsupported(rule: Rule, framework: Framework, setup: Setup) -> Verdicts:
-    if framework.backend != "cuda" or not setup.platform:
-        yield _NO_GPU if framework.backend == "cuda" else NOT_CUDA
-        return
-    yield arch_verdict(
-        rule,
-        _as_build(framework),
-        setup.platform,
-        setup.environment,
-        lambda: fitting_fixes(framework, setup, newest=True),
-    )
+    if framework.backend != "cuda":
+        yield NOT_CUDA
+    elif not setup.platform:
+        yield _NO_GPU
+    else:
+        fixes = partial(fitting_fixes, framework, setup, newest=True)
+        yield arch_verdict(rule, _as_build(framework), setup.platform, setup.environment, fixes)
 
 
 def _plugin_mismatch(rule: Rule, jax: Framework, setup: Setup) -> Verdicts:
@@ -119,20 +116,26 @@ def _plugin_mismatch(rule: Rule, jax: Framework, setup: Setup) -> Verdicts:
 def _declare(rule: Rule, judge: Judge) -> object:
     name = rule.id.partition(".")[0]
 
-    def on_its_framework(frameworks: list[Framework] | None, setup: Setup) -> Verdicts:
+    def on_this_machine(frameworks: list[Framework] | None, setup: Setup) -> Verdicts:
         framework = next((found for found in frameworks or () if found.name == name), None)
         if framework:
-            yield from weighed(framework, setup, judge(rule, framework, setup))
+            yield from softened(name, setup, judge(rule, framework, setup))
         elif name in setup.interpreter.modules:
             yield Outcome.undetermined(f"{TITLES[name]}'s files do not say which build it is")
         else:
             yield Outcome.not_applicable(f"{TITLES[name]} is not installed")
 
-    return check(rule)(on_its_framework)
+    return check(rule)(on_this_machine)
 
 
-_JUDGES = (_wrong_python, _cpu_build, _wrong_vendor, _driver_too_old, _arch_unsupported)
-PARTS = (
-    *(_declare(rule, judge) for rules in RULES.values() for rule, judge in zip(rules, _JUDGES)),
-    _declare(PLUGIN_MISMATCH, _plugin_mismatch),
-)
+def _checks() -> Iterator[object]:
+    for rules in RULES.values():
+        yield _declare(rules.wrong_python, _wrong_python)
+        yield _declare(rules.cpu_build, _cpu_build)
+        yield _declare(rules.wrong_vendor, _wrong_vendor)
+        yield _declare(rules.driver_too_old, _driver_too_old)
+        yield _declare(rules.arch_unsupported, _arch_unsupported)
+    yield _declare(PLUGIN_MISMATCH, _plugin_mismatch)
+
+
+PARTS = tuple(_checks())

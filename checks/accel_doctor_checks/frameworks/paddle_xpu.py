@@ -7,7 +7,6 @@ from typing import NamedTuple
 from accel_doctor.api import Fix, Outcome, Verdicts, check, parser
 from accel_doctor.facts.frameworks import Framework
 from accel_doctor.facts.setup import Setup
-from accel_doctor.facts.torch import TorchBuild
 from accel_doctor.facts.vendors import Stack
 from accel_doctor.knowledge.frameworks import PADDLE_INDEX
 from accel_doctor_checks.common.framework_fixes import distributions, replacement
@@ -36,54 +35,27 @@ def paddle_on_kunlunxin(
     return next(pairs, Outcome.not_applicable("there is no Paddle on a Kunlunxin card"))
 
 
-def _is_p800(stack: Stack) -> bool | None:
-    if stack.devices:
-        return any("P800" in (device.name or "") for device in stack.devices)
-    return any(card.device in _P800_MODELS for card in stack.cards) if stack.cards else None
-
-
-def _paddle_fix(paddle: Framework, stack: Stack, setup: Setup) -> Fix:
-    older = _is_p800(stack) is False
-    index = f"{PADDLE_INDEX}/{'nightly/xpu' if older else 'stable/xpu-p800'}/"
-    what = f"the Paddle build for {'these cards' if older else 'the P800'}"
-    return replacement(
-        paddle, setup, what, *["--pre"] * older, "paddlepaddle-xpu", "--index-url", index
-    )
-
-
-def _not_for_these_cards(setup: Setup, other_framework_fits: bool) -> Outcome | None:
-    if not setup.other_vendor:
-        return Outcome.not_applicable("it may be meant for the other accelerator here")
-    return (
-        Outcome.not_applicable("another framework here uses the cards")
-        if other_framework_fits
-        else None
-    )
-
-
 @check(PADDLE_CPU_BUILD)
-def paddle_cpu_build(pair: PaddleOnKunlunxin, setup: Setup) -> Verdicts:
+def cpu_build(pair: PaddleOnKunlunxin, setup: Setup) -> Verdicts:
     paddle, stack = pair
     if paddle.backend == "cpu":
-        yield _not_for_these_cards(setup, _torch_fits(setup.torch)) or PADDLE_CPU_BUILD.error(
+        installed = ", ".join(distributions(paddle, setup))
+        yield _not_meant_for_the_cards(setup) or PADDLE_CPU_BUILD.error(
             f"Paddle {paddle.version} was built without XPU support.",
-            [
-                f"{', '.join(distributions(paddle, setup))} is installed, and its version file "
-                f"names no XPU runtime."
-            ],
-            _paddle_fix(paddle, stack, setup),
+            [f"{installed} is installed, and its version file names no XPU runtime."],
+            _fix(paddle, stack, setup),
         )
 
 
 @check(PADDLE_WRONG_VENDOR)
-def paddle_wrong_vendor(pair: PaddleOnKunlunxin, setup: Setup) -> Verdicts:
+def wrong_vendor(pair: PaddleOnKunlunxin, setup: Setup) -> Verdicts:
     paddle, stack = pair
     if paddle.backend in ("cuda", "rocm"):
-        yield _not_for_these_cards(setup, _torch_fits(setup.torch)) or PADDLE_WRONG_VENDOR.error(
+        yield _not_meant_for_the_cards(setup) or PADDLE_WRONG_VENDOR.error(
             f"Paddle {paddle.version} is a {paddle.backend} build, which cannot use Kunlunxin "
             "cards.",
             [f"{', '.join(distributions(paddle, setup))} is installed."],
-            _paddle_fix(paddle, stack, setup),
+            _fix(paddle, stack, setup),
         )
     elif paddle.backend == "xpu":
         if not paddle.xpu_runtime or _is_p800(stack) is None:
@@ -97,9 +69,29 @@ def paddle_wrong_vendor(pair: PaddleOnKunlunxin, setup: Setup) -> Verdicts:
                     f"It bundles XPU runtime {paddle.xpu_runtime[0]}. The P800's is 5, and the "
                     "older cards' is 4."
                 ],
-                _paddle_fix(paddle, stack, setup),
+                _fix(paddle, stack, setup),
             )
 
 
-def _torch_fits(torch: TorchBuild | None) -> bool:
-    return bool(torch and torch.backend == "xmlir")
+def _is_p800(stack: Stack) -> bool | None:
+    """None when neither the vendor's tool nor the PCI bus names the cards."""
+    if stack.devices:
+        return any("P800" in (device.name or "") for device in stack.devices)
+    return any(card.device in _P800_MODELS for card in stack.cards) if stack.cards else None
+
+
+def _fix(paddle: Framework, stack: Stack, setup: Setup) -> Fix:
+    if _is_p800(stack) is False:
+        cards, flags, index = "these cards", ["--pre"], "nightly/xpu"
+    else:
+        cards, flags, index = "the P800", [], "stable/xpu-p800"
+    arguments = [*flags, "paddlepaddle-xpu", "--index-url", f"{PADDLE_INDEX}/{index}/"]
+    return replacement(paddle, setup, f"the Paddle build for {cards}", *arguments)
+
+
+def _not_meant_for_the_cards(setup: Setup) -> Outcome | None:
+    if not setup.other_vendor:
+        return Outcome.not_applicable("it may be meant for the other accelerator here")
+    if setup.torch and setup.torch.backend == "xmlir":
+        return Outcome.not_applicable("another framework here uses the cards")
+    return None

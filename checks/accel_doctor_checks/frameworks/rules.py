@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import NamedTuple
 
 from accel_doctor.api import Rule
 from accel_doctor.knowledge.frameworks import TITLES
+
+_LIBRARY_RULES = ("cuda.library-missing", "cudnn.missing", "cudnn.version-mismatch")
 
 
 class Rules(NamedTuple):
@@ -16,52 +19,55 @@ class Rules(NamedTuple):
     arch_unsupported: Rule
 
 
-def _rules(name: str, no_gpu: str, cpu_cause: str, source: str) -> Rules:
-    title, libraries = (
-        TITLES[name],
-        ("cuda.library-missing", "cudnn.missing", "cudnn.version-mismatch"),
+def _rules(
+    name: str, *, no_gpu: str, old_driver: str, no_kernel: str, cpu_cause: str, sources: str
+) -> Rules:
+    """`no_gpu`, `old_driver` and `no_kernel` are the symptoms, in this framework's own words."""
+    title = TITLES[name]
+    rule = partial(
+        Rule,
+        ignore_when=f"You do not use {title} there. Beside a framework that does, it is no error.",
+        sources=sources,
     )
-
-    def rule(id_: str, heading: str, symptom: str, cause: str, fix: str) -> Rule:
-        unused = f"You do not use {title} there. Beside a framework that does, it is no error."
-        explains = libraries if id_ in ("driver-too-old", "wrong-python") else ()
-        return Rule(f"{name}.{id_}", heading, symptom, cause, fix, unused, source, explains)
-
     return Rules(
         rule(
-            "wrong-python",
+            f"{name}.wrong-python",
             f"{title} was built for another Python",
-            "The import fails in a compiled module.",
-            "The environment's Python was replaced, or PYTHONPATH names another one's packages.",
-            "Install it again with this Python.",
+            symptom="The import fails in a compiled module.",
+            cause="The environment's Python was replaced, or PYTHONPATH names another one's "
+            "packages.",
+            fix="Install it again with this Python.",
+            explains=_LIBRARY_RULES,
         ),
         rule(
-            "cpu-build",
+            f"{name}.cpu-build",
             f"{title} has no accelerator support, on a machine with one",
-            no_gpu,
-            cpu_cause,
-            "Install the build for this accelerator.",
+            symptom=no_gpu,
+            cause=cpu_cause,
+            fix="Install the build for this accelerator.",
         ),
         rule(
-            "wrong-vendor",
+            f"{name}.wrong-vendor",
             f"{title} was built for other hardware",
-            no_gpu,
-            "Each vendor, and each generation of Kunlunxin cards, has a build of its own.",
-            "Install the build for this accelerator.",
+            symptom=no_gpu,
+            cause="Each vendor, and each generation of Kunlunxin cards, has a build of its own.",
+            fix="Install the build for this accelerator.",
         ),
         rule(
-            "driver-too-old",
+            f"{name}.driver-too-old",
             f"The driver is too old for this build of {title}",
-            '"CUDA driver version is insufficient", or training falls back to the CPU.',
-            "A build needs a driver of its own CUDA major or later.",
-            "Install a build for the driver's CUDA major, or upgrade the driver.",
+            symptom=f'"{old_driver}", or training falls back to the CPU.',
+            cause="A build needs a driver of its own CUDA major or later.",
+            fix="Install a build for the driver's CUDA major, or upgrade the driver.",
+            explains=(*_LIBRARY_RULES, "driver.init-failed", "checkpoint.device-unavailable"),
         ),
         rule(
-            "arch-unsupported",
+            f"{name}.arch-unsupported",
             f"{title} has no kernels for this GPU",
-            '"no kernel image is available", or the GPU is ignored.',
-            "The GPU is older than any that the build serves, or too new for its compiled code.",
-            "Install a build that has code for this GPU.",
+            symptom=f'"{no_kernel}", or the GPU is ignored.',
+            cause="The GPU is older than any that the build serves, or too new for its compiled "
+            "code.",
+            fix="Install a build that has code for this GPU.",
         ),
     )
 
@@ -69,21 +75,28 @@ def _rules(name: str, no_gpu: str, cpu_cause: str, source: str) -> Rules:
 RULES = {
     "paddle": _rules(
         "paddle",
-        "paddle.utils.run_check() uses the CPU, or fails on its first operator.",
-        "The distribution named paddlepaddle is the CPU build.",
-        "paddle/version/__init__.py of the install; Paddle's install guides.",
+        no_gpu="paddle.utils.run_check() uses the CPU, or fails on its first operator.",
+        old_driver="(External) CUDA error(35), CUDA driver version is insufficient",
+        no_kernel="(External) CUDA error(209), no kernel image is available",
+        cpu_cause="The distribution named paddlepaddle is the CPU build.",
+        sources="paddle/version/__init__.py of the install; Paddle's install guides.",
     ),
     "tensorflow": _rules(
         "tensorflow",
-        "tf.config.list_physical_devices('GPU') is empty.",
-        "tensorflow-cpu is installed. On Windows every release after 2.10 is a CPU build.",
-        "tensorflow/python/platform/build_info.py of the install.",
+        no_gpu="tf.config.list_physical_devices('GPU') is empty.",
+        old_driver="cudaGetDevice() failed. Status: CUDA driver version is insufficient",
+        no_kernel="GpuLaunchKernel(…) status: Internal: no kernel image is available",
+        cpu_cause="tensorflow-cpu is installed. On Windows every release after 2.10 is a CPU "
+        "build.",
+        sources="tensorflow/python/platform/build_info.py of the install.",
     ),
     "jax": _rules(
         "jax",
-        "jax.devices() lists only the CPU.",
-        "Plain `pip install jax` brings no GPU plugin, and Windows has none.",
-        "The metadata of jaxlib and its plugins; JAX's install guide.",
+        no_gpu="jax.devices() lists only the CPU.",
+        old_driver="XlaRuntimeError: … CUDA driver version is insufficient",
+        no_kernel="XlaRuntimeError: … no kernel image is available",
+        cpu_cause="Plain `pip install jax` brings no GPU plugin, and Windows has none.",
+        sources="The metadata of jaxlib and its plugins; JAX's install guide.",
     ),
 }
 PLUGIN_MISMATCH = Rule(
@@ -94,4 +107,5 @@ PLUGIN_MISMATCH = Rule(
     fix="Install jax again with its extra, as in jax[cuda12].",
     ignore_when="You do not use JAX on the GPU.",
     sources="The metadata of jaxlib and its plugins.",
+    explains=("jax.cpu-build",),
 )

@@ -12,8 +12,8 @@ from accel_doctor.knowledge.torch_builds import Build, index_url
 from accel_doctor.knowledge.versions import show
 from accel_doctor_checks.common.torch_choice import best_build, same_build
 from accel_doctor_checks.common.torch_fixes import (
+    ask_where_a_gpu_answers,
     build_steps,
-    decided_elsewhere,
     fitting_torch_fixes,
     venv_instead,
 )
@@ -43,7 +43,7 @@ def install_torch(name: str, setup: Setup, stack: NvidiaStack | None) -> Iterato
         )
         yield Section([*machine, problem, "  accel-doctor run"])
         return
-    elif advice := decided_elsewhere(setup):
+    elif advice := ask_where_a_gpu_answers(setup):
         lines = [f"No GPU is here, so {advice.description}:", *_command(setup, *advice.steps)]
         yield Section([*machine, *lines])
         return
@@ -60,16 +60,14 @@ def install_torch(name: str, setup: Setup, stack: NvidiaStack | None) -> Iterato
     if build and build == same_build(setup):
         yield Section(["That build is already installed."])
     for fix in fixes:
+        if fix.steps:
+            yield Section([f"To {fix.description}:", *_command(setup, *fix.steps)])
+        else:
+            yield Section([f"You need to {fix.description}."])
+    if platform:
         yield Section(
-            [f"To {fix.description}:", *_command(setup, *fix.steps)]
-            if fix.steps
-            else [f"You need to {fix.description}."]
+            ["The wheels bring CUDA and cuDNN with them. Only the driver has to be on the system."]
         )
-    yield Section(
-        ["The wheels bring CUDA and cuDNN with them. Only the driver has to be on the system."]
-        if platform
-        else []
-    )
     if build:
         setup = venv_instead(setup) or setup
         yield from _slow_network(setup, build)
@@ -84,11 +82,11 @@ def _slow_network(setup: Setup, build: Build) -> Iterator[Section]:
         patient = build_steps(setup, build, pins, ["--timeout", "600", "--retries", "10", *index])
     yield Section(["On a slow network, allow a longer timeout:", *_command(setup, *patient)])
     on_linux = (setup.host.system, setup.host.machine) == ("linux", "x86_64")
-    default = not index or (build.default_on_linux and on_linux)
-    if default:
+    if not index or (build.default_on_linux and on_linux):
         mirror = "Or use any mirror of the default package index, which has this very build:"
-        # There its version has no flavour, and only === tells it from one that has.
-        pins = [re.sub(r"==([\d.]+)(\+.*)?$", r"===\1", pin) for pin in pins] if index else pins
+        if index:
+            # There its version has no flavour, and only === tells it from one that has.
+            pins = [re.sub(r"==([\d.]+)(\+.*)?$", r"===\1", pin) for pin in pins]
     else:
         mirror = (
             f"Or use a mirror of PyTorch's own {build.flavour} index. A mirror of the default "
@@ -99,34 +97,30 @@ def _slow_network(setup: Setup, build: Build) -> Iterator[Section]:
 
 
 def _no_network(setup: Setup, build: Build) -> Section:
-    host, python = setup.host, setup.interpreter.version[:2]
-    tag = "cp" + "".join(map(str, python))
-    if host.system == "linux":
-        system = f"{'manylinux_2_28' if build.oldest_glibc >= (2, 28) else 'linux'}_{host.machine}"
-    else:
-        system = "win_amd64" if host.windows else f"macosx_*_{host.machine}"
-    abi = "none" if host.system == "darwin" else tag + "m" * (python < (3, 8) and not host.windows)
-    pins = requirements(setup, build)
-    download = [
-        "python",
-        "-m",
-        "pip",
-        "download",
-        "--dest",
-        "wheels",
-        *pins,
-        *index_arguments(setup, build.flavour),
-    ]
+    host, python = setup.host, show(setup.interpreter.version[:2])
+    pins, index = requirements(setup, build), index_arguments(setup, build.flavour)
+    wheel = f"{pins[0].replace('==', '-')}-{_wheel_tags(setup, build)}.whl"
+    download = ["python", "-m", "pip", "download", "--dest", "wheels", *pins, *index]
+    offline = build_steps(setup, build, pins, ["--no-index", "--find-links", "wheels"])
     return Section(
         [
-            "With no network, the file to fetch is "
-            f"{pins[0].replace('==', '-')}-{tag}-{abi}-{system}.whl, from "
+            f"With no network, the file to fetch is {wheel}, from "
             f"{index_url(build.flavour)}/torch/. It needs its dependencies too, so on a connected "
-            f"{host.system} {host.machine} machine with Python {show(python)} run:",
+            f"{host.system} {host.machine} machine with Python {python} run:",
             *_command(setup, download),
             "Then copy that folder here, and run:",
-            *_command(
-                setup, *build_steps(setup, build, pins, ["--no-index", "--find-links", "wheels"])
-            ),
+            *_command(setup, *offline),
         ]
     )
+
+
+def _wheel_tags(setup: Setup, build: Build) -> str:
+    host, version = setup.host, setup.interpreter.version[:2]
+    python = "cp" + "".join(map(str, version))
+    if host.windows:
+        return f"{python}-{python}-win_amd64"
+    if host.system == "darwin":
+        return f"{python}-none-macosx_*_{host.machine}"
+    abi = f"{python}m" if version < (3, 8) else python
+    system = "manylinux_2_28" if build.oldest_glibc >= (2, 28) else "linux"
+    return f"{python}-{abi}-{system}_{host.machine}"

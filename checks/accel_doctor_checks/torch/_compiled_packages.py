@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from accel_doctor.api import sign
@@ -13,18 +14,13 @@ from accel_doctor.knowledge.packages import EXTENSIONS
 from accel_doctor.knowledge.requirements import allows, parse_requirements, pinned_version
 from accel_doctor.knowledge.torch_builds import COMPANIONS
 from accel_doctor.knowledge.versions import Version, parse, show
-from accel_doctor_checks.common.loader_messages import NOT_FOUND, SYMBOL
+from accel_doctor_checks.common.loader_messages import NOT_FOUND, UNDEFINED_SYMBOL
 from accel_doctor_checks.common.nvidia_evidence import lacks_driver
 
 if TYPE_CHECKING:
     from packaging.requirements import Requirement
 
-_BINARY_FAULT = (
-    r"undefined symbol|operator \S+ does not exist|DLL load failed|cannot open shared object|"
-    r"killed by|different CUDA|custom C\+\+ ops|Could not load this library|can't load C\+\+|"
-    r"xFormersInvalidLib|partially initialized module 'torchvision'"
-)
-PARTED = sign(
+COMPANION_MESSAGES = sign(
     "operator torchvision:: … does not exist",
     "torchvision::nms does not exist",
     "No such operator torchvision",
@@ -41,12 +37,23 @@ PARTED = sign(
 UNLOADABLE = sign(
     "DLL load failed", "Symbol not found", "Could not load this library", "WinError 127"
 )
-XFORMERS = sign("xFormers can't load C++/CUDA extensions")
+# torchvision and xFormers carry on after these.
+NO_IMAGE_EXTENSION = sign("Failed to load image Python extension")
+XFORMERS_WARNING = sign("xFormers can't load C++/CUDA extensions")
+
+_BINARY_FAULT = (
+    r"undefined symbol|operator \S+ does not exist|DLL load failed|cannot open shared object|"
+    r"killed by|different CUDA|custom C\+\+ ops|Could not load this library|can't load C\+\+|"
+    r"xFormersInvalidLib|partially initialized module 'torchvision'"
+)
 _TORCHS_SYMBOL = r"_ZN?K?(?:T[VI]N)?(?:2at|3c10|5torch|6caffe2)|THP?[A-Z]\w+|\b(?:aoti_)?torch_\w+$"
 _TORCHS_LIBRARY = r"lib(?:torch_cuda\w*|c10_cuda)\.so: cannot open"
+_PACKAGE_NAME = r"-packages[/\\]+(\w+)|importing (\w+)|\b(\w+)\.cpython"
+_TRACEBACK_LINES, _TRACEBACK_CHARACTERS = 40, 1500
 
 
 def is_binary_fault(error: str) -> bool:
+    """Whether an import failed in the package's compiled part."""
     return bool(re.search(_BINARY_FAULT, error)) and not lacks_driver(error)
 
 
@@ -76,23 +83,34 @@ def pinned_series(requirement: Requirement | None) -> Version:
 
 
 def broken_imports(ticket: Ticket) -> dict[str, str]:
-    """Package -> the line where its compiled part fails to load against torch."""
-    quotes = [
-        q for q in ticket.quotes(SYMBOL) if re.search(_TORCHS_SYMBOL, q.partition("symbol")[2])
-    ]
-    quotes += [q for q in ticket.quotes(NOT_FOUND) if re.search(_TORCHS_LIBRARY, q)]
-    found = {}
-    for quote in (*quotes, *ticket.quotes(UNLOADABLE)):
-        before = ticket.text.partition(quote[:100])[0][-1500:] + quote.partition("symbol")[0]
-        owners = re.findall(r"-packages[/\\]+(\w+)|importing (\w+)|\b(\w+)\.cpython", before)
-        names = [
-            name for groups in owners for name in groups if name.strip("_") not in ("", "C", "ext")
-        ]
-        owner = next((name for name in reversed(names) if name != "torch"), "")
-        in_torch = re.search(r"[/\\]torch[/\\]+(?:lib[/\\]|_C\.)", quote)
-        known = next((name for name in (*COMPANIONS, *EXTENSIONS) if owner.startswith(name)), "")
-        if "image Python extension" in quote:
+    """Each package whose compiled part fails to load against torch, with the line that says so.
+
+    The name is empty when the log does not tell which package it is.
+    """
+    found, without_images = {}, set(ticket.quotes(NO_IMAGE_EXTENSION))
+    for quote, traceback, blames_torch in _load_errors(ticket):
+        if re.search(r"[/\\]torch[/\\]+(?:lib[/\\]|_C\.)", quote):
+            continue  # It is torch itself that does not load.
+        named = re.findall(_PACKAGE_NAME, traceback + quote.partition("symbol")[0])
+        names = [n for groups in named for n in groups if n.strip("_") not in ("", "C", "ext")]
+        last = next((name for name in reversed(names) if name != "torch"), "")
+        known = next((name for name in (*COMPANIONS, *EXTENSIONS) if last.startswith(name)), "")
+        if quote in without_images:
             known = "torchvision"
-        if not in_torch and (quote in quotes or (known and names[-1] != "torch")):
-            found[known or owner or "an extension"] = quote
+        if blames_torch or (known and names[-1:] != ["torch"]):
+            found[known or last] = quote
     return found
+
+
+def _load_errors(ticket: Ticket) -> Iterator[tuple[str, str, bool]]:
+    """Each line, the text above it, and whether it misses a symbol or a library of torch's."""
+    for wording, of_torch in (
+        (UNDEFINED_SYMBOL, _TORCHS_SYMBOL),
+        (NOT_FOUND, _TORCHS_LIBRARY),
+        (UNLOADABLE, None),
+    ):
+        for place, quote in zip(ticket.places(wording), ticket.quotes(wording)):
+            missed = quote.partition("symbol")[2] if wording is UNDEFINED_SYMBOL else quote
+            if not of_torch or re.search(of_torch, missed):
+                above = ticket.lines[max(place.start - _TRACEBACK_LINES, 0) : place.start]
+                yield quote, "\n".join([*above, ""])[-_TRACEBACK_CHARACTERS:], bool(of_torch)

@@ -8,7 +8,8 @@ from accel_doctor.facts.torch import SmokeResult
 _TOLERANCE = 1e-2
 
 
-def problem(result: SmokeResult) -> str | None:
+def smoke_problem(result: SmokeResult) -> str | None:
+    """What went wrong on this device, or None."""
     if result.failure or result.relative_error <= _TOLERANCE:
         return result.failure
     return f"its results differ from the CPU's by a relative error of {result.relative_error:.2g}"

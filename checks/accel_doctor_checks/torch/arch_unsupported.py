@@ -4,15 +4,21 @@ from __future__ import annotations
 
 import re
 
-from accel_doctor.api import Fix, Rule, Verdicts, check, sign, ticket_check
+from accel_doctor.api import Rule, Verdicts, check, sign, ticket_check
 from accel_doctor.facts.nvidia import CudaPlatform
 from accel_doctor.facts.setup import Setup
 from accel_doctor.facts.tickets import Failure, Ticket
 from accel_doctor.facts.torch import TorchBuild, TorchImport
-from accel_doctor_checks.common.cuda_builds import CudaBuild, arch_verdict, without_kernels
+from accel_doctor_checks.common.build_messages import NO_KERNEL, raised_by
+from accel_doctor_checks.common.cuda_builds import (
+    CudaBuild,
+    arch_verdict,
+    no_kernels_in_a_log,
+    without_kernels,
+)
 from accel_doctor_checks.common.torch_choice import same_build
 from accel_doctor_checks.common.torch_fixes import fitting_torch_fixes
-from accel_doctor_checks.torch._builds import NOT_CUDA, fitting_torch
+from accel_doctor_checks.torch._builds import NOT_CUDA, build_fixes
 
 RULE = Rule(
     "torch.arch-unsupported",
@@ -28,20 +34,12 @@ RULE = Rule(
     explains=("torch.smoke-failed", "cudnn.version-mismatch"),
     listed_after=("torch.cpu-build", "torch.wrong-vendor", "torch.driver-too-old"),
 )
-NO_KERNEL = sign(
-    "no kernel image is available",
-    "cudaErrorNoKernelImageForDevice",
-    "CUDA_ERROR_NO_BINARY_FOR_GPU",
-    "hipErrorNoBinaryForGpu",
-    "invalid device function",
+UNKNOWN_ARCH = sign("Unknown CUDA arch … or GPU not supported")
+# torch prints these when CUDA starts, and carries on.
+WARNINGS = sign(
     "is not compatible with the current PyTorch installation",
     "PyTorch no longer supports this GPU because it is too old",
     "cuda capability supported by this version of PyTorch is",
-    "GPU architecture in your current machine … is not compatible with Paddle",
-    "Mismatched GPU Architecture",
-    "nvrtc: error: invalid value for --gpu-architecture",
-    "Unknown CUDA arch … or GPU not supported",
-    "Cannot read … TensileLibrary … for GPU arch",
     "current PyTorch install supports CUDA capabilities",
 )
 
@@ -60,31 +58,29 @@ def on_this_machine(
 
 @ticket_check(RULE)
 def in_a_log(ticket: Ticket, setup: Setup, failure: Failure) -> Verdicts:
-    if quote := ticket.shows(NO_KERNEL):
-        fixes = fitting_torch(setup, ticket)
-        if (
-            setup.torch
-            and setup.platform
-            and setup.torch.archs
-            and not without_kernels(setup.torch.archs, setup.torch.cuda, setup.platform)
-        ):
-            fixes = []
-        again = Fix("if it comes from an extension, build that again on this GPU")
-        finding = RULE.reported("This build has no kernels for this GPU.", [quote], *fixes, again)
-        only_warned = re.search(r"is not compatible|supports|supported by this", quote)
-        # torch's own warning also fires for a higher minor, which its kernels do serve.
-        served = re.search(
-            r"capability (\d+)\.\d\..* - \(\1\.", next(ticket.quotes(NO_KERNEL, 1, 1))
-        )
-        yield from [] if only_warned and (served or failure.is_elsewhere) else [finding]
+    error = raised_by("torch", ticket, NO_KERNEL, setup) or ticket.shows(UNKNOWN_ARCH)
+    if quote := error or _warning_that_matters(ticket, failure):
+        fixes = [] if _serves_every_gpu(setup) else build_fixes(setup)
+        yield no_kernels_in_a_log(RULE, "This build", quote, *fixes)
+
+
+def _warning_that_matters(ticket: Ticket, failure: Failure) -> str:
+    # torch also warns of a GPU whose major it has kernels for, although those serve a higher minor.
+    with_its_range = next(ticket.quotes(WARNINGS, before=1, after=1), "")
+    has_its_major = re.search(r"capability (\d+)\.\d\..* - \(\1\.", with_its_range)
+    return "" if has_its_major or failure.is_elsewhere else ticket.shows(WARNINGS)
+
+
+def _serves_every_gpu(setup: Setup) -> bool:
+    torch, platform = setup.torch, setup.platform
+    if not torch or not platform or not torch.archs:
+        return False
+    return not without_kernels(torch.archs, torch.cuda, platform)
 
 
 def _published_archs(setup: Setup) -> tuple[str, ...]:
-    """For a stripped install of an official wheel. Conda and other systems have their own lists."""
+    """The table's list, for an official Linux wheel whose own files name no architectures."""
     build, host = same_build(setup), setup.host
-    official = (
-        setup.torch
-        and "+" in setup.torch.version
-        and (host.system, host.machine) == ("linux", "x86_64")
-    )
-    return build.archs if build and official and build.archs_measured else ()
+    is_a_wheel = setup.torch and "+" in setup.torch.version
+    on_linux = (host.system, host.machine) == ("linux", "x86_64")
+    return build.archs if build and build.archs_measured and is_a_wheel and on_linux else ()

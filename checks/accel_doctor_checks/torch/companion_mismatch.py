@@ -19,7 +19,6 @@ from accel_doctor.facts.python import Package
 from accel_doctor.facts.setup import Setup
 from accel_doctor.facts.tickets import Failure, Ticket
 from accel_doctor.facts.torch import ExtensionImports, TorchBuild
-from accel_doctor.knowledge import versions
 from accel_doctor.knowledge.requirements import allows, parse_requirements
 from accel_doctor.knowledge.torch_builds import (
     COMPANIONS,
@@ -33,7 +32,8 @@ from accel_doctor_checks.common.torch_fixes import conda_torch, reinstall_fix
 from accel_doctor_checks.common.torch_pins import index_arguments, pin
 from accel_doctor_checks.common.vendor_stacks import NO_STACK
 from accel_doctor_checks.torch._compiled_packages import (
-    PARTED,
+    COMPANION_MESSAGES,
+    NO_IMAGE_EXTENSION,
     broken_imports,
     is_binary_fault,
     pinned_series,
@@ -44,10 +44,10 @@ from accel_doctor_checks.torch._compiled_packages import (
 RULE = Rule(
     "torch.companion-mismatch",
     "torchvision or torchaudio was built for another torch",
-    symptom='"operator torchvision::nms does not exist", an undefined symbol, or "compiled with '
-    'different CUDA versions".',
+    symptom='"operator torchvision::nms does not exist", an undefined symbol, or "PyTorch and '
+    'TorchAudio were compiled with different CUDA versions".',
     cause="Each is compiled against one torch release and one CUDA major. Installing or upgrading "
-    "one of the three alone parts them.",
+    "one of the three alone breaks the match.",
     fix="Install the companion's matching version, from the same index as torch.",
     ignore_when="Nothing that you run imports that package.",
     sources="The companion's own Requires-Dist and version.py.",
@@ -56,13 +56,13 @@ RULE = Rule(
 
 
 @check(RULE, ("run", "triage"))
-def plugin_version(torch: TorchBuild, setup: Setup) -> Verdicts:
+def vendors_plugin(torch: TorchBuild, setup: Setup) -> Verdicts:
     name = setup.other_vendor.torch_plugin if setup.other_vendor else ""
     plugin = setup.packages.installed.get(name.replace("-", "_"))
     if not plugin:
         yield NO_STACK
-    elif versions.parse(plugin.version)[:2] != torch.release[:2]:
-        steps = install(setup, f"{name}=={versions.show(torch.release[:2])}.*")
+    elif parse(plugin.version)[:2] != torch.release[:2]:
+        steps = install(setup, f"{name}=={show(torch.release[:2])}.*")
         yield RULE.error(
             f"{name} {plugin.version} was not built for torch {torch.version}.",
             ["The two have to have the same version."],
@@ -71,17 +71,16 @@ def plugin_version(torch: TorchBuild, setup: Setup) -> Verdicts:
 
 
 @check(RULE, ("run", "triage"))
-def companion_mismatch(
-    torch: TorchBuild, setup: Setup, imports: ExtensionImports | None
-) -> Verdicts:
+def on_this_machine(torch: TorchBuild, setup: Setup, imports: ExtensionImports | None) -> Verdicts:
     if torch.backend == "xmlir" and not imports:
         yield Outcome.undetermined("the vendor pairs its own builds; --deep imports them")
         return
     present = [name for name in COMPANIONS if name in setup.packages.installed]
     if not present:
         yield Outcome.not_applicable("neither torchvision nor torchaudio is installed")
+    errors = imports.errors if imports else {}
     for name in present:
-        package, errors = setup.packages.installed[name], imports.errors if imports else {}
+        package = setup.packages.installed[name]
         severity, reason = _mismatch(package, torch, setup) or (None, "")
         error = errors.get(name)
         if error and (severity or is_binary_fault(error)):
@@ -89,31 +88,28 @@ def companion_mismatch(
         elif error:
             yield Outcome.undetermined(f"{name} does not import, for another reason: {error}")
         elif severity and name in errors:
-            severity = "warning"  # it did import
+            severity = "warning"  # It imports in spite of its metadata.
         if severity:
             yield RULE.found(
                 severity,
                 f"{name} {package.build_version} was not built for torch {torch.version}.",
                 [reason, error or ""],
-                matching_companion(name, torch, setup),
+                _fix(name, setup),
             )
 
 
 @ticket_check(RULE)
 def in_a_log(ticket: Ticket, setup: Setup, failure: Failure) -> Verdicts:
     broken = {name: quote for name, quote in broken_imports(ticket).items() if name in COMPANIONS}
-    if quote := ticket.shows(PARTED):
-        broken = {"torchaudio" if "TorchAudio" in quote else "torchvision": quote}
+    if quote := ticket.shows(COMPANION_MESSAGES):
+        broken = {"torchaudio" if "torchaudio" in quote.lower() else "torchvision": quote}
     for name, quote in broken.items():
-        fix = Fix(
-            f"install torch and {name} again, in one command and from one index",
-            risk="changes-packages",
-        )
-        if setup.torch and setup.torch.flavour:
-            fix = matching_companion(name, setup.torch, setup)
         summary = f"{name} was not built for the installed torch."
-        finding = RULE.reported(summary, [quote], fix)
-        yield from failure.as_side_note(finding) if "image Python" in quote else [finding]
+        finding = RULE.reported(summary, [quote], _fix(name, setup))
+        if quote in ticket.quotes(NO_IMAGE_EXTENSION):
+            yield from failure.as_side_note(finding)
+        else:
+            yield finding
 
 
 def _unmet_in_conda(package: Package, torch: TorchBuild) -> str | None:
@@ -130,16 +126,17 @@ def _unmet_in_conda(package: Package, torch: TorchBuild) -> str | None:
 
 
 def _paired_with_another(package: Package, torch: TorchBuild, setup: Setup) -> str | None:
-    """For a package that states no version of torch."""
+    """Why a package that requires no particular torch belongs to another, or None."""
     if package.conda_depends:
         unmet = _unmet_in_conda(package, torch)
-        return unmet and f"conda built it for {unmet}."
+        return f"conda built it for {unmet}." if unmet else None
     paired = {b.version[:2] for b in builds() if b.companions.get(package.name) == package.version}
-    listed = any(build.release == torch.version.partition("+")[0] for build in builds())
+    torch_is_known = any(build.release == torch.version.partition("+")[0] for build in builds())
     allowed = set(paired)
     if package.installer == "conda" or package.name in conda_torch(setup):
         allowed.update(CONDA_FORGE_PAIRS.get((package.name, parse(package.version)[:2]), ()))
-    if paired and listed and torch.release[:2] not in allowed and max(paired) < (2, 11):
+    # The companions of torch 2.11 and later also work with newer releases.
+    if paired and torch_is_known and torch.release[:2] not in allowed and max(paired) < (2, 11):
         return f"It belongs to torch {show(max(paired))}."
     return None
 
@@ -155,7 +152,7 @@ def _mismatch(package: Package, torch: TorchBuild, setup: Setup) -> tuple[Severi
         return "error", reason
     flavour = package.build_version.partition("+")[2]
     theirs = cuda_of_flavour(flavour)
-    if not torch.flavour:  # a ticket need not tell
+    if not torch.flavour:  # A ticket need not tell.
         return None
     if theirs and not torch.cuda:
         return "error", f"It is a CUDA {show(theirs)} build, and torch is not a CUDA build."
@@ -168,8 +165,11 @@ def _mismatch(package: Package, torch: TorchBuild, setup: Setup) -> tuple[Severi
     return None
 
 
-def matching_companion(name: str, torch: TorchBuild, setup: Setup) -> Fix:
-    package = setup.packages.installed.get(name)
+def _fix(name: str, setup: Setup) -> Fix:
+    torch, package = setup.torch, setup.packages.installed.get(name)
+    if not torch:  # A ticket need not tell which torch it is.
+        description = f"install torch and {name} again, in one command and from one index"
+        return Fix(description, risk="changes-packages")
     description = f"install the {name} that belongs to this torch"
     if name in conda_torch(setup) and (program := conda_command(setup)):
         channel = ["--channel", package.conda_channel] if package and package.conda_channel else []

@@ -10,9 +10,8 @@ from accel_doctor.facts.torch import TorchBuild
 from accel_doctor.facts.vendors import Stack
 from accel_doctor_checks.common.cuda_builds import gpu_names
 from accel_doctor_checks.common.symptoms import OF_A_WRONG_BUILD
-from accel_doctor_checks.common.torch_fixes import fitting_torch_fixes
-from accel_doctor_checks.torch._builds import FROM_SOURCE, fitting_torch, vendor_verdicts
-from accel_doctor_checks.torch._compiled_packages import XFORMERS
+from accel_doctor_checks.torch._builds import build_fixes, lacks_gpu_support, vendor_verdicts
+from accel_doctor_checks.torch._compiled_packages import XFORMERS_WARNING
 
 RULE = Rule(
     "torch.cpu-build",
@@ -25,7 +24,7 @@ RULE = Rule(
     sources="torch/version.py of the install.",
     explains=OF_A_WRONG_BUILD,
 )
-NO_CUDA_IN_TORCH = sign(
+MESSAGES = sign(
     "not compiled with CUDA enabled",
     "PyTorch is not linked with support for cuda devices",
     "'torch._C' has no attribute '_cuda",
@@ -33,44 +32,59 @@ NO_CUDA_IN_TORCH = sign(
     "Could not run 'aten::empty … from the 'CUDA' backend",
     "Torch not compiled with XPU enabled",
 )
+# How the other frameworks say that they found no device, which says nothing of torch.
+FROM_ANOTHER_FRAMEWORK = sign(
+    "CUDA-enabled jaxlib is not installed",
+    "No GPU/TPU found",
+    "Skipping registering GPU devices",
+    "CUDA device is not set properly",
+)
 
 
 @check(RULE, ("run", "triage"))
 def on_other_vendors(stacks: list[Stack], torch: TorchBuild, setup: Setup) -> Verdicts:
-    yield from vendor_verdicts(RULE, stacks, torch, setup)
+    yield from vendor_verdicts(RULE, stacks, torch, setup, lacks_gpu_support(torch, setup))
 
 
 @check(RULE, ("run", "triage"))
 def on_nvidia(torch: TorchBuild, platform: CudaPlatform, setup: Setup) -> Verdicts:
-    if torch.backend == "cpu":
-        yield RULE.found(
-            "info" if setup.accelerated else "error",  # beside JAX, torch only loads the data
-            f"torch {torch.version} was built without GPU support, so it cannot use the "
-            f"{gpu_names(platform.gpus)}.",
-            [
-                f"{torch.folder + '/version.py' if torch.folder else 'Its build'} names no CUDA "
-                "version.",
-                "On Windows, plain `pip install torch` gives this build."
-                if setup.host.windows
-                else "",
-            ],
-            *(fitting_torch_fixes(setup) or [FROM_SOURCE]),
-        )
+    if torch.backend != "cpu":
+        return
+    source = f"{torch.folder}/version.py" if torch.folder else "Its build"
+    evidence = [f"{source} names no CUDA version."]
+    if setup.host.windows:
+        evidence.append("On Windows, plain `pip install torch` gives this build.")
+    yield RULE.found(
+        "info" if setup.accelerated else "error",  # beside JAX, torch only loads the data
+        f"torch {torch.version} was built without GPU support, so it cannot use the "
+        f"{gpu_names(platform.gpus)}.",
+        evidence,
+        *_fixes(setup),
+    )
 
 
 @ticket_check(RULE)
 def in_a_log(ticket: Ticket, setup: Setup, failure: Failure) -> Verdicts:
-    torch, quote = setup.torch, ticket.shows(NO_CUDA_IN_TORCH)
-    if torch and torch.backend == "cpu" and setup.host.system != "darwin":
-        quote = (
-            quote or failure.no_device or ("" if failure.is_elsewhere else ticket.shows(XFORMERS))
-        )
-    if not quote:
-        return
-    fixes = fitting_torch(setup, ticket)
+    quote, name = ticket.shows(MESSAGES), "The installed torch"
+    if setup.torch and setup.torch.backend == "cpu":
+        name = f"torch {setup.torch.version}"
+        if setup.host.system != "darwin":
+            quote = quote or _wanted_a_gpu(ticket, failure)
+    if quote:
+        yield RULE.reported(f"{name} was built without GPU support.", [quote], *_fixes(setup))
+
+
+def _wanted_a_gpu(ticket: Ticket, failure: Failure) -> str:
+    """The line which shows that the lack of a GPU is what the reporter ran into."""
+    if failure.no_device and failure.no_device != ticket.shows(FROM_ANOTHER_FRAMEWORK):
+        return failure.no_device
+    return "" if failure.is_elsewhere else ticket.shows(XFORMERS_WARNING)
+
+
+def _fixes(setup: Setup) -> list[Fix]:
+    vendor = setup.other_vendor
     if setup.host.system == "darwin":
-        fixes = [Fix('a Mac has no CUDA: have the code use the device "mps" or "cpu"')]
-    elif setup.other_vendor and setup.other_vendor.torch_flavour == "cpu":
-        fixes = [Fix(f'have the code use the device "{setup.other_vendor.torch_type}", not "cuda"')]
-    name = f"torch {torch.version}" if torch else "The installed torch"
-    yield RULE.reported(f"{name} was built without GPU support.", [quote], *fixes)
+        return [Fix('a Mac has no CUDA: have the code use the device "mps" or "cpu"')]
+    if vendor and vendor.torch_flavour == "cpu":
+        return [Fix(f'have the code use the device "{vendor.torch_type}", not "cuda"')]
+    return build_fixes(setup)

@@ -7,11 +7,12 @@ from accel_doctor.facts.nvidia import CudaPlatform
 from accel_doctor.facts.setup import Setup
 from accel_doctor.facts.tickets import Ticket
 from accel_doctor.facts.torch import TorchBuild
-from accel_doctor_checks.common.cuda_builds import CudaBuild, driver_verdict
-from accel_doctor_checks.common.device_fixes import install_driver
+from accel_doctor_checks.common.build_messages import OLD_DRIVER, raised_by
+from accel_doctor_checks.common.cuda_builds import CudaBuild, driver_verdict, old_driver_in_a_log
 from accel_doctor_checks.common.symptoms import OF_A_WRONG_BUILD
+from accel_doctor_checks.common.torch_choice import best_build, same_build
 from accel_doctor_checks.common.torch_fixes import fitting_torch_fixes
-from accel_doctor_checks.torch._builds import NOT_CUDA, fitting_torch
+from accel_doctor_checks.torch._builds import NOT_CUDA, build_fixes
 
 RULE = Rule(
     "torch.driver-too-old",
@@ -25,18 +26,14 @@ RULE = Rule(
     explains=OF_A_WRONG_BUILD,
     listed_after=("torch.wrong-vendor",),
 )
-OLD_DRIVER = sign(
+MESSAGES = sign(
     "driver on your system is too old",
-    "driver version is insufficient",
-    "cudaErrorInsufficientDriver",
-    "CUDA_ERROR_UNSUPPORTED_PTX_VERSION",
-    "provided PTX was compiled with an unsupported toolchain",
-    "unsatisfied condition: cuda",
     "Triton Error [CUDA]: device kernel image is invalid",
-    "API call is not supported in the installed CUDA driver",
-    "container was built for NVIDIA Driver Release … compatibility mode is UNAVAILABLE",
     "Please update your GPU driver by downloading",
-    "CUDA_ERROR_INSUFFICIENT_DRIVER",
+)
+IMAGE_TOO_NEW = sign(
+    "unsatisfied condition: cuda",
+    "container was built for NVIDIA Driver Release … compatibility mode is UNAVAILABLE",
     "please update your driver to a newer version, or use an earlier cuda container",
 )
 
@@ -52,9 +49,12 @@ def on_this_machine(torch: TorchBuild, platform: CudaPlatform, setup: Setup) -> 
 
 @ticket_check(RULE)
 def in_a_log(ticket: Ticket, setup: Setup) -> Verdicts:
-    if quote := ticket.shows(OLD_DRIVER):
-        upgrade = install_driver(setup.host, "upgrade the driver")._replace(steps=())
-        image = [Fix("use an image whose CUDA the host's driver supports")]
-        fixes = image if "container" in quote else fitting_torch(setup, ticket)
-        summary = "The driver is older than the CUDA that this was built for."
-        yield RULE.reported(summary, [quote], *fixes, upgrade)
+    if quote := ticket.shows(MESSAGES) or raised_by("torch", ticket, OLD_DRIVER, setup):
+        # If the torch that fits best is already installed, another package raised the error.
+        installed = same_build(setup)
+        is_the_best = installed and setup.platform and installed == best_build(setup)
+        fixes = [] if is_the_best else build_fixes(setup)
+        yield old_driver_in_a_log(RULE, "this program", quote, setup.host, *fixes)
+    elif quote := ticket.shows(IMAGE_TOO_NEW):
+        fix = Fix("use an image whose CUDA the host's driver supports")
+        yield old_driver_in_a_log(RULE, "the container's image", quote, setup.host, fix)

@@ -4,7 +4,17 @@ from __future__ import annotations
 
 import re
 
-from accel_doctor.api import Fix, Outcome, Rule, Verdicts, check, install, sign, ticket_check
+from accel_doctor.api import (
+    Finding,
+    Fix,
+    Outcome,
+    Rule,
+    Verdicts,
+    check,
+    install,
+    sign,
+    ticket_check,
+)
 from accel_doctor.facts.python import Package
 from accel_doctor.facts.setup import Setup
 from accel_doctor.facts.tickets import Failure, Ticket
@@ -14,8 +24,8 @@ from accel_doctor.knowledge.torch_builds import COMPANIONS
 from accel_doctor.knowledge.versions import show
 from accel_doctor_checks.common.torch_pins import index_arguments
 from accel_doctor_checks.torch._compiled_packages import (
-    PARTED,
-    XFORMERS,
+    COMPANION_MESSAGES,
+    XFORMERS_WARNING,
     broken_imports,
     is_binary_fault,
     pinned_series,
@@ -32,12 +42,23 @@ RULE = Rule(
     ignore_when="Nothing that you run imports that package.",
     listed_after=("torch.wrong-vendor",),
 )
-STALE_EXTENSION = sign(
+MESSAGES = sign(
     "were compiled with different CUDA versions",
     "is not compiled with GPU support",
     "RuntimeError: Not compiled with GPU support",
     "RuntimeError: Not compiled with CUDA support",
     "implementation for device cuda … not found",
+)
+XFORMERS_ERROR = sign("No operator found for memory_efficient_attention")
+
+# Installing one of these by its name alone does not build it for this torch.
+_WITH_THEIR_OWN_GUIDE = (
+    "apex",
+    "detectron2",
+    "pytorch3d",
+    "transformer_engine",
+    "vllm",
+    "torchtext",
 )
 
 
@@ -50,7 +71,7 @@ def on_this_machine(torch: TorchBuild, setup: Setup, imports: ExtensionImports |
         package = setup.packages.installed.get(name)
         made_for = _made_for_another_series(package, torch) if package else None
         error = imports.errors.get(name) if imports else None
-        fix = rebuild(name, setup)
+        fix = _fix(name, setup)
         if error and is_binary_fault(error):
             yield RULE.error(
                 f"{name} does not load with torch {torch.version}.", [error, made_for or ""], fix
@@ -73,21 +94,30 @@ def in_a_log(ticket: Ticket, setup: Setup, failure: Failure) -> Verdicts:
     broken = {
         name: quote for name, quote in broken_imports(ticket).items() if name not in COMPANIONS
     }
-    if not ticket.shows(PARTED) and (quote := ticket.shows(STALE_EXTENSION)):
-        broken = {next((name for name in EXTENSIONS if name in ticket.text), "an extension"): quote}
-    warned = next(ticket.quotes(XFORMERS, after=1), "")
-    for name, quote in (broken or ({"xformers": warned} if warned else {})).items():
-        fix = Fix(
-            "delete its build folder, and build it again with this torch and its CUDA",
-            risk="changes-packages",
-        )
-        finding = RULE.reported(
-            f"{name} was not built for the installed torch.".replace("an ext", "An ext"),
-            [quote],
-            rebuild(name, setup) if name in EXTENSIONS else fix,
-        )
-        needed = broken or ticket.line_with(r"No operator found for .?memory_efficient_attention")
-        yield from [finding] if needed else failure.as_side_note(finding)
+    if not ticket.shows(COMPANION_MESSAGES) and (quote := ticket.shows(MESSAGES)):
+        broken = {_extension_behind_the_message(ticket, setup): quote}
+    for name, quote in broken.items():
+        yield _reported(name, quote, setup)
+    if not broken and (warning := next(ticket.quotes(XFORMERS_WARNING, after=1), "")):
+        finding = _reported("xformers", warning, setup)
+        if ticket.shows(XFORMERS_ERROR):
+            yield finding
+        else:
+            yield from failure.as_side_note(finding)
+
+
+def _reported(name: str, quote: str, setup: Setup) -> Finding:
+    summary = f"{name or 'An extension'} was not built for the installed torch."
+    return RULE.reported(summary, [quote], _fix(name, setup))
+
+
+def _extension_behind_the_message(ticket: Ticket, setup: Setup) -> str:
+    """The last one that the traceback names, else the only one that is installed, else nothing."""
+    traceback = next(ticket.quotes(MESSAGES, before=10))
+    if named := [name for name in EXTENSIONS if name in traceback]:
+        return max(named, key=traceback.rfind)
+    installed = [name for name in EXTENSIONS if name in setup.interpreter.modules]
+    return installed[0] if len(installed) == 1 else ""
 
 
 def _made_for_another_series(package: Package, torch: TorchBuild) -> str | None:
@@ -98,8 +128,11 @@ def _made_for_another_series(package: Package, torch: TorchBuild) -> str | None:
     return None
 
 
-def rebuild(name: str, setup: Setup) -> Fix:
+def _fix(name: str, setup: Setup) -> Fix:
     torch, distribution = setup.torch, name.replace("_", "-")
+    if name not in EXTENSIONS:
+        description = "delete its build folder, and build it again with this torch and its CUDA"
+        return Fix(description, risk="changes-packages")
     if name == "xformers" and torch:
         steps = install(
             setup,
@@ -109,8 +142,7 @@ def rebuild(name: str, setup: Setup) -> Fix:
             *index_arguments(setup, torch.flavour),
         )
         return Fix("install the xformers that belongs to this torch", steps, "changes-packages")
-    if name in ("apex", "detectron2", "pytorch3d", "transformer_engine", "vllm", "torchtext"):
-        # These do not come back from a plain install by name.
+    if name in _WITH_THEIR_OWN_GUIDE:
         return Fix(
             f"install {distribution} again for this torch, as its own guide says",
             risk="changes-packages",

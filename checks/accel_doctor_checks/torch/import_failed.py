@@ -4,7 +4,18 @@ from __future__ import annotations
 
 import re
 
-from accel_doctor.api import Fix, Outcome, Rule, Verdicts, check, install, sign, ticket_check
+from accel_doctor.api import (
+    Fix,
+    Outcome,
+    Rule,
+    Verdicts,
+    check,
+    conda_command,
+    install,
+    pattern,
+    sign,
+    ticket_check,
+)
 from accel_doctor.facts.setup import Setup
 from accel_doctor.facts.tickets import Ticket
 from accel_doctor.facts.torch import TorchBuild, TorchImport
@@ -21,17 +32,7 @@ RULE = Rule(
     fix="Mend the finding above it, if there is one. Otherwise reinstall torch.",
     listed_after=("torch.missing", "torch.no-wheel-for-python"),
 )
-_DEPENDENCIES = (
-    "typing_extensions",
-    "sympy",
-    "networkx",
-    "jinja2",
-    "fsspec",
-    "filelock",
-    "mpmath",
-    "numpy",
-)
-BROKEN = sign(
+MESSAGES = sign(
     "Error loading … torch\\lib … or one of its dependencies",
     "undefined symbol: iJIT_NotifyEvent",
     "Failed to load PyTorch C extensions",
@@ -41,7 +42,16 @@ BROKEN = sign(
     "No module named 'torch._C'",
     "'torch' is not a package",
 )
-IN_IMPORT = sign("from torch._C import", "in _load_global_deps")
+IN_TORCHS_BINARIES = pattern(
+    r"(?:Import|OS)Error: .*[/\\]torch[/\\]+(?:lib[/\\]|_C\.)", "ImportError:", "OSError:"
+)
+IMPORT_FRAME = sign("from torch._C import", "in _load_global_deps")
+
+_DEPENDENCIES = (
+    *("typing_extensions", "sympy", "networkx", "jinja2"),
+    *("fsspec", "filelock", "mpmath", "numpy"),
+)
+_PAGING_FILE_IS_FULL = "WinError 1455"
 
 
 @check(RULE)
@@ -50,66 +60,79 @@ def shadowed_by_a_script(setup: Setup) -> Verdicts:
     if not origin or origin.endswith("__init__.py"):
         yield Outcome.not_applicable("torch is not installed")
         return
+    if setup.host.windows:
+        rename = ["ren", origin, "my_torch.py"]
+    else:
+        rename = ["mv", "-n", origin, origin.removesuffix("torch.py") + "my_torch.py"]
     yield RULE.error(
         "`import torch` finds a lone file of that name, not the package.",
         [f"It finds {origin}, which was not run."],
-        Fix(
-            "rename the file",
-            [
-                ["ren", origin, "my_torch.py"]
-                if setup.host.windows
-                else ["mv", "-n", origin, origin.removesuffix("torch.py") + "my_torch.py"]
-            ],
-        ),
+        Fix("rename the file", [rename]),
     )
 
 
 @check(RULE)
-def import_failed(imported: TorchImport, setup: Setup) -> Verdicts:
-    if imported.error is None:
+def on_this_machine(imported: TorchImport, setup: Setup) -> Verdicts:
+    error = imported.error
+    if error is None:
         return
-    if lacks_driver(imported.error):
+    if lacks_driver(error):
         yield Outcome.undetermined("this torch imports only where NVIDIA's driver is installed")
         return
-    fixes = [reinstall_fix(setup)]
-    absent = re.search(r"No module named '(\w+)'", imported.error)
-    if absent and absent[1] in _DEPENDENCIES:
-        fixes.insert(0, Fix(f"install {absent[1]}", install(setup, absent[1]), "changes-packages"))
-    elif "GLIBC_" in imported.error:
-        fixes = fitting_torch_fixes(setup) or fixes
-    last_words = (
-        "\n".join(imported.output.splitlines()[-3:]) if "killed by" in imported.error else ""
-    )
+    last_output = "\n".join(imported.output.splitlines()[-3:]) if "killed by" in error else ""
     yield RULE.error(
-        f"`import torch` fails: {imported.error.splitlines()[0][:200]}",
-        [imported.error, last_words, _built_for_another_python(setup.torch, setup)],
-        *fixes,
+        f"`import torch` fails: {error.splitlines()[0][:200]}",
+        [error, last_output, _built_for_another_python(setup.torch, setup)],
+        *_fixes(error, setup, reinstall_fix(setup)),
     )
 
 
 @ticket_check(RULE)
 def in_a_log(ticket: Ticket, setup: Setup) -> Verdicts:
-    in_import = (
-        re.search(r"(?:Import|OS)Error.*", quote) for quote in ticket.quotes(IN_IMPORT, after=4)
+    below_the_frame = (
+        re.search(r"(?:Import|OS)Error.*", quote) for quote in ticket.quotes(IMPORT_FRAME, after=4)
     )
-    in_torch = r"(?:Import|OS)Error: .*[/\\]torch[/\\]+(?:lib[/\\]|_C\.)"
-    quote = ticket.shows(BROKEN) or next((match.group() for match in in_import if match), "")
-    quote = quote or ticket.line_with(in_torch)
-    if not quote or "1455" in quote:  # that one is a lack of memory
-        return
-    fixes = [Fix("install torch again, in a new environment", risk="changes-packages"), RUN_THERE]
-    if "iJIT" in quote:
-        steps = [["conda", "install", "mkl<2024.1"]]
-        fixes.insert(
-            0, Fix("install the MKL that this torch was built with", steps, "changes-packages")
+    quote = (
+        ticket.shows(MESSAGES)
+        or next((match[0] for match in below_the_frame if match), "")
+        or ticket.shows(IN_TORCHS_BINARIES)
+    )
+    # A full paging file is a lack of memory, which another rule reports.
+    if quote and _PAGING_FILE_IS_FULL not in quote:
+        # A log does not show whether pip or conda owns this torch, so this has no command.
+        reinstall = Fix("install torch again, in a new environment", risk="changes-packages")
+        fixes = _fixes(quote, setup, reinstall)
+        yield RULE.reported("`import torch` fails.", [quote], *fixes, RUN_THERE)
+
+
+def _fixes(error: str, setup: Setup, reinstall: Fix) -> list[Fix]:
+    """What this error calls for, and `reinstall` where that may help."""
+    absent = re.search(r"No module named '(\w+)'", error)
+    if absent and absent[1] in _DEPENDENCIES:
+        first = Fix(f"install {absent[1]}", install(setup, absent[1]), "changes-packages")
+    elif "iJIT_NotifyEvent" in error:
+        first = _older_mkl(setup)
+    elif re.search("partially initialized module 'torch'|'torch' is not a package", error):
+        first = Fix("if a file of yours is named torch.py, rename it")
+    elif "GLIBC_" in error and setup.host.glibc:
+        return fitting_torch_fixes(setup) or [reinstall]
+    elif _PAGING_FILE_IS_FULL in error:
+        return [Fix("close other programs, or enlarge Windows' paging file", risk="changes-system")]
+    elif setup.host.windows and re.search(r"(?i)\bdll\b|WinError", error):
+        first = Fix(
+            "install the latest Microsoft Visual C++ Redistributable", risk="changes-system"
         )
-    elif re.search("partially init|not a package", quote):
-        fixes.insert(0, Fix("rename your own file torch.py"))
-    elif setup.host.windows:
-        fixes.insert(
-            0, Fix("install the latest Microsoft Visual C++ Redistributable", risk="changes-system")
-        )
-    yield RULE.reported("`import torch` fails.", [quote], *fixes)
+    else:
+        return [reinstall]
+    return [first, reinstall]
+
+
+def _older_mkl(setup: Setup) -> Fix:
+    """MKL 2024.1 dropped a symbol that conda's builds of torch need."""
+    program, prefix = conda_command(setup), setup.interpreter.prefix
+    where = ["--prefix", prefix] if prefix else []
+    steps = [[program, "install", *where, "mkl<2024.1"]] if program else []
+    return Fix("install the MKL that this torch was built with", steps, "changes-packages")
 
 
 def _built_for_another_python(torch: TorchBuild | None, setup: Setup) -> str:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from accel_doctor.api import Fix, Rule, Verdicts, check, sign, ticket_check
+from accel_doctor.api import Fix, Rule, Verdicts, check, pattern, sign, ticket_check
 from accel_doctor.facts.devices import Inventory
 from accel_doctor.facts.setup import Setup
 from accel_doctor.facts.tickets import Ticket
+from accel_doctor_checks.common.cuda_builds import from_source
 from accel_doctor_checks.common.torch_fixes import fitting_torch_fixes
-from accel_doctor_checks.torch._presence import wanted_but_absent
+from accel_doctor_checks.torch._builds import installed_or_unneeded
 
 RULE = Rule(
     "torch.missing",
@@ -20,38 +21,37 @@ RULE = Rule(
     ignore_when="You use another framework. With Paddle, TensorFlow or JAX installed it is not "
     "raised.",
 )
-_NO_PUBLISHED_BUILD = Fix("build torch from source: no published build fits this machine")
-NO_TORCH = sign("No module named torch")
+MESSAGE = pattern(r"No module named ['\"]?torch['\"]?(?![\w.-])", "No module named")
+IN_PIPS_BUILD = sign("pip-build-env", "get_requires_for_build", "Getting requirements to build")
 
 
 @check(RULE)
 def on_this_machine(setup: Setup, inventories: list[Inventory] | None) -> Verdicts:
-    if outcome := wanted_but_absent(setup):
+    if outcome := installed_or_unneeded(setup):
         yield outcome
         return
     python = setup.interpreter
     # With no accelerator and no environment chosen, nothing says that anyone trains here.
     expected = inventories or python.chosen_by not in ("PATH", "own")
-    source = {"own": "It is accel-doctor's own"}.get(
-        python.chosen_by, f"It was chosen by {python.chosen_by}"
-    )
+    if python.chosen_by == "own":
+        source = "It is accel-doctor's own"
+    else:
+        source = f"It was chosen by {python.chosen_by}"
     yield RULE.found(
         "error" if expected else "info",
         f"torch is not installed for {python.executable}.",
         [f"{source}. If you train with another interpreter, name it with --python."],
-        *(fitting_torch_fixes(setup) or [_NO_PUBLISHED_BUILD]),
+        *(fitting_torch_fixes(setup) or [from_source("torch")]),
     )
 
 
 @ticket_check(RULE)
 def in_a_log(ticket: Ticket) -> Verdicts:
-    if quote := ticket.line_with(r"No module named ['\"]?torch['\"]?(?![\w.-])"):
-        fixes = [
-            Fix(
-                "install it for the Python that runs the job; this prints the command",
-                [["accel-doctor", "explain", "install"]],
-            )
-        ]
-        if ticket.line_with(r"pip-build-env|get_requires_for_build|Getting requirements to build"):
-            fixes.insert(0, Fix("pip builds in an empty environment: add --no-build-isolation"))
-        yield RULE.reported("The interpreter that ran this has no torch.", [quote], *fixes)
+    if not (quote := ticket.shows(MESSAGE)):
+        return
+    # The job may simply have run with the wrong Python, so a log gets no install command.
+    description = "install it for the Python that runs the job; this prints the command"
+    fixes = [Fix(description, [["accel-doctor", "explain", "install"]])]
+    if ticket.shows(IN_PIPS_BUILD):
+        fixes.insert(0, Fix("pip builds in an empty environment: add --no-build-isolation"))
+    yield RULE.reported("The interpreter that ran this has no torch.", [quote], *fixes)

@@ -7,11 +7,11 @@ import re
 from accel_doctor.api import Fix, Rule, Verdicts, check, sign, ticket_check
 from accel_doctor.facts.setup import Setup
 from accel_doctor.facts.tickets import Ticket
-from accel_doctor.knowledge import versions
 from accel_doctor.knowledge.torch_builds import builds
+from accel_doctor.knowledge.versions import parse, show
 from accel_doctor_checks.common.torch_choice import best_build
-from accel_doctor_checks.common.torch_fixes import fitting_torch_fixes
-from accel_doctor_checks.torch._presence import wanted_but_absent
+from accel_doctor_checks.common.torch_fixes import fitting_torch_fixes, settled_python
+from accel_doctor_checks.torch._builds import ASK_FOR_THE_COMMAND, installed_or_unneeded
 
 RULE = Rule(
     "torch.no-wheel-for-python",
@@ -24,7 +24,7 @@ RULE = Rule(
     sources="PyTorch's RELEASE.md.",
     explains=("torch.missing",),
 )
-NO_FILE = sign(
+MESSAGES = sign(
     "version that satisfies the requirement torch",
     "version that satisfies the requirement torchvision",
     "No matching distribution found for torch",
@@ -46,19 +46,18 @@ OFFLINE = sign(
 
 @check(RULE)
 def on_this_machine(setup: Setup) -> Verdicts:
-    if outcome := wanted_but_absent(setup):
+    if outcome := installed_or_unneeded(setup):
         yield outcome
     elif not best_build(setup) and (build := best_build(setup, any_python=True)) and build.pythons:
         python = setup.interpreter
-        oldest, newest = map(versions.show, build.pythons)
+        series = show(python.version[:2])
+        oldest, newest = map(show, build.pythons)
+        wheels = f"wheels for 64-bit CPython {oldest} to {newest}"
         yield RULE.error(
-            "No torch wheel that fits this machine is known for Python "
-            f"{versions.show(python.version[:2])}.",
+            f"No torch wheel that fits this machine is known for Python {series}.",
             [
-                f"This is {python.bits}-bit {python.implementation} "
-                f"{versions.show(python.version)}.",
-                f"torch {build.release} fits, and has wheels for 64-bit CPython {oldest} to "
-                f"{newest}.",
+                f"This is {python.bits}-bit {python.implementation} {show(python.version)}.",
+                f"torch {build.release} fits, and has {wheels}.",
             ],
             *fitting_torch_fixes(setup),
         )
@@ -66,33 +65,29 @@ def on_this_machine(setup: Setup) -> Verdicts:
 
 @ticket_check(RULE)
 def in_a_log(ticket: Ticket, setup: Setup) -> Verdicts:
-    quote = next(ticket.quotes(NO_FILE), "")
-    if not quote or ticket.shows(OFFLINE) or re.search(r"(?:requirement|for) torch[-_]", quote):
+    quote = next(ticket.quotes(MESSAGES), "")
+    is_another_package = re.search(r"(?:requirement|for) torch[-_]", quote)
+    if not quote or is_another_package or ticket.shows(OFFLINE):
         return
     asked = re.search(r"torch(?:==+|-)(\d+\.\d+(?:\.\d+)?)", quote)
-    release, python = versions.parse(asked[1]) if asked else (), setup.interpreter
     if asked and re.search(rf"from versions:.*[ ]{re.escape(asked[1])}[,+)]", quote):
-        return  # this Python has that release: the index or the flavour is what is wrong
-    spans = [b.pythons for b in builds() if b.pythons and b.version[: len(release)] == release]
+        return  # This Python has that release, so the index or the flavour is what is wrong.
+    release, python = parse(asked[1]) if asked else (), setup.interpreter
+    ranges = [b.pythons for b in builds() if b.pythons and b.version[: len(release)] == release]
     wanted, evidence = "an older 64-bit Python", ""
-    if spans:
-        oldest, newest = max(spans)
+    if ranges:
+        oldest, newest = max(ranges)
         fits = oldest <= python.version <= newest and python.bits == 64
-        wanted = f"64-bit Python {versions.show(newest if release else (3, newest[1] - 1))}"
-        evidence = (
-            f"torch {versions.show(release) or 'now'} has wheels for Python "
-            f"{versions.show(oldest)} to {versions.show(newest)}."
-        )
         if fits and release and setup.host.machine == "x86_64":
             return
-    this = f"Python {versions.show(python.version)}" if python.version else "this Python"
+        wanted = f"64-bit Python {show(newest if release else settled_python(oldest, newest))}"
+        name = f"torch {show(release)}" if release else "The newest torch"
+        evidence = f"{name} has wheels for Python {show(oldest)} to {show(newest)}."
+    this = "32-bit Python" if python.bits == 32 else "Python"
+    this = f"{this} {show(python.version)}" if python.version else f"this {this}"
     yield RULE.reported(
-        f"The torch that was asked for has no wheel for {'32-bit ' * (python.bits == 32)}{this} "
-        "on this platform.",
+        f"The torch that was asked for has no wheel for {this} on this platform.",
         [quote, evidence],
         Fix(f"make the environment again with {wanted}"),
-        Fix(
-            "or install a torch that fits; this prints the command",
-            [["accel-doctor", "explain", "install"]],
-        ),
+        ASK_FOR_THE_COMMAND,
     )

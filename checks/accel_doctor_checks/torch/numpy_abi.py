@@ -9,7 +9,7 @@ from accel_doctor.facts.setup import Setup
 from accel_doctor.facts.tickets import Failure, Ticket
 from accel_doctor.facts.torch import TorchBuild, TorchImport
 from accel_doctor.knowledge.versions import parse, show
-from accel_doctor_checks.common.torch_pins import FIRST_WITH_NUMPY_2
+from accel_doctor_checks.common.torch_pins import first_with_numpy_2
 
 RULE = Rule(
     "torch.numpy-abi",
@@ -22,14 +22,14 @@ RULE = Rule(
     sources="pytorch/pytorch#131668.",
     explains=("torch.import-failed", "torch.companion-mismatch"),
 )
-OLD_NUMPY_BUILD = sign(
+WARNINGS = sign(
     "compiled using NumPy 1.x",
     "_ARRAY_API not found",
     "module compiled against API version",
     "module compiled against ABI version",
     "modules must be compiled with NumPy 2",
 )
-NO_ARRAYS = sign(
+ERRORS = sign(
     "Numpy is not available",
     "Could not infer dtype of numpy.int64",
     "Could not infer dtype of numpy.float32",
@@ -38,6 +38,11 @@ NO_ARRAYS = sign(
     "numpy.core.multiarray failed to import",
 )
 
+_WARNING_LINE = (
+    r".*(?:_ARRAY_API not found|compiled using NumPy 1\.x|compiled against A[PB]I version).*"
+)
+_LAST_PYTHON_WITH_NUMPY_1 = (3, 12)
+
 
 @check(RULE, ("run", "triage"))
 def on_this_machine(torch: TorchBuild, setup: Setup, imported: TorchImport | None) -> Verdicts:
@@ -45,23 +50,16 @@ def on_this_machine(torch: TorchBuild, setup: Setup, imported: TorchImport | Non
     if not numpy:
         yield Outcome.not_applicable("NumPy is not installed")
         return
-    first_fit = (2, 4, 1) if setup.host.windows else FIRST_WITH_NUMPY_2
-    said = f"{imported.output}\n{imported.error or ''}" if imported else ""
-    complaint = re.search(
-        r".*(?:_ARRAY_API not found|compiled using NumPy 1\.x|compiled against A[PB]I version).*",
-        said,
-    )
-    too_new = parse(numpy.version) >= (2,)
-    if complaint or (too_new and torch.release < first_fit):
-        wanted = ["numpy<2"] if too_new else ["--upgrade", "numpy<2"]
+    first_fit = first_with_numpy_2(setup.host)
+    printed = f"{imported.output}\n{imported.error or ''}" if imported else ""
+    warning = re.search(_WARNING_LINE, printed)
+    is_numpy_2 = parse(numpy.version) >= (2,)
+    if warning or (is_numpy_2 and torch.release < first_fit):
+        supported = f"torch supports NumPy 2 from {show(first_fit)} on."
         yield RULE.error(
             f"torch {torch.version} cannot exchange arrays with NumPy {numpy.version}.",
-            [
-                complaint.group().strip()[:300]
-                if complaint
-                else f"torch supports NumPy 2 from {show(first_fit)} on."
-            ],
-            Fix("install the last NumPy 1", install(setup, *wanted), "changes-packages"),
+            [warning[0].strip()[:300] if warning else supported],
+            _fix(setup, numpy_is_too_old=not is_numpy_2),
         )
     elif imported and imported.numpy_error:
         yield Outcome.undetermined(f"torch could not make an array: {imported.numpy_error}")
@@ -69,13 +67,25 @@ def on_this_machine(torch: TorchBuild, setup: Setup, imported: TorchImport | Non
 
 @ticket_check(RULE)
 def in_a_log(ticket: Ticket, setup: Setup, failure: Failure) -> Verdicts:
-    warned, failed = ticket.shows(OLD_NUMPY_BUILD), ticket.shows(NO_ARRAYS)
-    if warned or failed:
-        too_old = "against API version" in warned
-        steps = install(setup, *["--upgrade"] * too_old, "numpy<2")
-        finding = RULE.reported(
-            "A compiled package was built for another NumPy than the one that is installed.",
-            [warned, failed],
-            Fix("install the last NumPy 1", steps, "changes-packages"),
+    warning, error = ticket.shows(WARNINGS), ticket.shows(ERRORS)
+    if not warning and not error:
+        return
+    finding = RULE.reported(
+        "A compiled package was built for another NumPy than the one that is installed.",
+        [warning, error],
+        _fix(setup, numpy_is_too_old="against API version" in warning),
+    )
+    if error or "Error" in warning:  # An import may raise the warning's words as an exception.
+        yield finding
+    else:
+        yield from failure.as_side_note(finding)
+
+
+def _fix(setup: Setup, numpy_is_too_old: bool) -> Fix:
+    if setup.interpreter.version[:2] > _LAST_PYTHON_WITH_NUMPY_1:
+        return Fix(
+            "upgrade NumPy and the package that fails, since NumPy 1 has no wheel for this Python",
+            risk="changes-packages",
         )
-        yield from [finding] if failed or "Error" in warned else failure.as_side_note(finding)
+    arguments = ["--upgrade", "numpy<2"] if numpy_is_too_old else ["numpy<2"]
+    return Fix("install the last NumPy 1", install(setup, *arguments), "changes-packages")

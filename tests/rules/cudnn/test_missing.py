@@ -18,3 +18,8 @@ class TestMissing(Cases):
         Alone().torch().windows().folder(TOOLKIT, CUDNN_8_DLLS[:1]),
     )
     logs = ("Could not locate cudnn_ops64_9.dll.",)
+    near_miss_logs = (
+        "Successfully opened dynamic library libcudnn.so.8",
+        "Could not load dynamic library 'libcudnn.so.8'; dlerror: libcudnn.so.8: cannot open "
+        "shared object file\nCUDA available: True",
+    )

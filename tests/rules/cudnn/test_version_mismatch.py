@@ -1,6 +1,7 @@
 from tests.machines import Machine
 from tests.rules.cases import Cases
 from tests.support.frameworks import CUDNN_9, Alone
+from tests.support.logs import OWN
 from tests.support.setups import cu126
 
 
@@ -19,3 +20,8 @@ class TestVersionMismatch(Cases):
         Alone().jax().libraries().folder("/usr/lib", CUDNN_9, (9, 1)),
     )
     logs = ("Loaded runtime CuDNN library: 8.0.5 but source was compiled with: 8.1.0.",)
+    near_miss_logs = (
+        "cuda_dnn.cc:529] Loaded cuDNN version 90300",
+        "The installed Paddle is compiled with CUDNN 8.9, but CUDNN version in your machine is "
+        f"8.6, which may cause serious incompatible bug.\n{OWN}",
+    )

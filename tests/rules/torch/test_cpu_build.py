@@ -3,6 +3,7 @@ from tests.rules.cases import Cases
 from tests.support.frameworks import Alone
 from tests.support.logs import IDLE, NO_GPU, OWN
 from tests.support.setups import p800
+from tests.tickets.pasted import triage
 
 
 class TestCpuBuild(Cases):
@@ -28,3 +29,8 @@ class TestCpuBuild(Cases):
         IDLE + "torch==2.3.0+cpu\n" + OWN,
         NO_GPU + "torch 2.3.0 on macOS",
     )
+
+
+def test_a_listed_cuda_build_is_not_said_to_lack_cuda():
+    (finding,) = triage("torch 2.3.0+cu121\nTorch not compiled with CUDA enabled")["findings"]
+    assert finding["summary"] == "The installed torch was built without GPU support."

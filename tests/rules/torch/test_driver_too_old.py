@@ -2,6 +2,7 @@ from tests.machines import Machine
 from tests.rules.cases import Cases
 from tests.support.logs import IDLE, NO_GPU
 from tests.support.setups import cu126, old_driver
+from tests.tickets.pasted import triage
 
 
 class TestDriverTooOld(Cases):
@@ -25,3 +26,9 @@ class TestDriverTooOld(Cases):
         "The NVIDIA driver on your system is too old (found version 11040).",
     )
     near_miss_logs = (IDLE + "torch 2.8.0+cu128", IDLE + "torch 2.11.0+cu130\nCUDA available: True")
+
+
+def test_a_log_does_not_advise_the_build_that_is_installed():
+    log = IDLE + "torch 2.5.1+cu121\nthe provided PTX was compiled with an unsupported toolchain"
+    (finding,) = triage(log)["findings"]
+    assert [fix["description"] for fix in finding["fixes"]] == ["upgrade the driver, then reboot"]

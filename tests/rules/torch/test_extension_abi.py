@@ -1,6 +1,7 @@
 from tests.machines import Machine
 from tests.rules.cases import Cases
 from tests.support.logs import OWN, SITE
+from tests.tickets.pasted import triage
 
 XFORMERS = (
     "xFormers can't load C++/CUDA extensions. xFormers was built for:\n PyTorch 2.1.0+cu121 with "
@@ -28,3 +29,11 @@ class TestExtensionAbi(Cases):
         XFORMERS,
     )
     near_miss_logs = (XFORMERS + OWN,)
+
+
+def test_the_extension_in_the_traceback_is_blamed_and_not_the_first_that_is_listed():
+    log = (
+        f'apex 0.1\nmmcv 2.2.0\nFile "{SITE}/mmcv/ops/nms.py", line 27, in forward\n'
+        "RuntimeError: nms_impl: implementation for device cuda:0 not found."
+    )
+    assert triage(log)["findings"][0]["summary"].startswith("mmcv ")
