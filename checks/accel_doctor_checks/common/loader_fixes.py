@@ -10,6 +10,7 @@ from accel_doctor.facts.host import Environment
 
 
 def without(environment: Environment, variable: str, unwanted: Collection[str]) -> SetEnv:
+    """The step that takes these items out of a list such as LD_LIBRARY_PATH."""
     kept = [entry for entry in environment.entries(variable) if entry not in unwanted]
     return SetEnv(variable, ":".join(kept) or None)
 

@@ -12,11 +12,11 @@ MASK = "CUDA_VISIBLE_DEVICES"
 def seems_to_name(mask: str) -> list[str]:
     """The devices that a person would read in this value."""
     text = unicodedata.normalize("NFKC", mask)
+    text = re.sub(r"(?i)cuda:|[\"'“”‘’\[\](){}]", "", text)
+    # The older names of MIG instances contain slashes.
+    separator = "," if "MIG-GPU" in text else r"[\s,;、|/]+"
     named: list[str] = []
-    for word in re.split(
-        r"[\s,;、|/]+" if "MIG-GPU" not in text else ",",
-        re.sub(r"(?i)cuda:|[\"'“”‘’\[\](){}]", "", text),
-    ):
+    for word in re.split(separator, text):
         if span := re.fullmatch(r"([0-9]{1,4})(?:[-~–:]|\.\.)([0-9]{1,4})", word):
             low, high = sorted(map(int, span.groups()))
             named += map(str, range(low, min(high, low + _MAX_RANGE) + 1))

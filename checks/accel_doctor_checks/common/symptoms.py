@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-# What a job sees of any fault below it.
+# What a job runs into when the driver, the container or the mask leaves it no device.
 OF_AN_UNUSABLE_DEVICE = (
     "driver.init-failed",
     "torch.cuda-unavailable",
@@ -11,13 +11,14 @@ OF_AN_UNUSABLE_DEVICE = (
     "visibility.invalid-ordinal",
     "checkpoint.device-unavailable",
 )
+# What follows when the framework's build does not fit the machine.
 OF_A_WRONG_BUILD = (
     "torch.cuda-unavailable",
     "torch.smoke-failed",
     "checkpoint.device-unavailable",
     "driver.init-failed",
 )
-# Another build brings its own libraries, so these are worth mending first.
+# These come before the rules about libraries, because another build brings its own libraries.
 WRONG_BUILDS = (
     "torch.cpu-build",
     "torch.wrong-vendor",
@@ -26,4 +27,5 @@ WRONG_BUILDS = (
     "tensorflow",
     "jax",
 )
+# What follows when a CUDA library is missing, or the wrong one loads.
 OF_A_BAD_LIBRARY = ("torch.import-failed", "torch.smoke-failed")

@@ -1,4 +1,4 @@
-"""Runs one check on each vendor's stack."""
+"""What the checks of vendors other than NVIDIA share."""
 
 from __future__ import annotations
 
@@ -15,9 +15,12 @@ StackCheck = Callable[[Stack, Host, Environment], Verdicts]
 def for_each_stack(
     rule: Rule, commands: tuple[str, ...] = ("run",)
 ) -> Callable[[StackCheck], object]:
+    """Declare `function(stack, host, environment)`, a check that runs once for each vendor."""
+
     def declare(function: StackCheck) -> object:
         def on_each(stacks: list[Stack], host: Host, environment: Environment) -> Verdicts:
-            yield NO_STACK
+            if not stacks:
+                yield NO_STACK
             for stack in stacks:
                 yield from list(function(stack, host, environment)) or [Outcome.passed("")]
 

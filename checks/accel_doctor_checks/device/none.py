@@ -21,12 +21,13 @@ RULE = Rule(
 def on_this_machine(inventories: list[Inventory], host: Host, bus: PciBus | None) -> Verdicts:
     if inventories:
         return
-    elsewhere = "Under WSL a GPU appears once its Windows driver is installed." if host.wsl else ""
+    evidence = []
+    if not bus:
+        evidence.append("The PCI bus cannot be read here, so only drivers were asked.")
     if host.windows:
-        elsewhere = (
+        evidence.append(
             "On Windows only NVIDIA's GPUs are found, and only once their driver is installed."
         )
-    yield RULE.info(
-        "No accelerator was found, so jobs run on the CPU.",
-        ["" if bus else "The PCI bus cannot be read here, so only drivers were asked.", elsewhere],
-    )
+    elif host.wsl:
+        evidence.append("Under WSL a GPU appears once its Windows driver is installed.")
+    yield RULE.info("No accelerator was found, so jobs run on the CPU.", evidence)

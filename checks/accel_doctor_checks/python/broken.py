@@ -21,7 +21,8 @@ RULE = Rule(
 def on_this_machine(start: InterpreterStart, environment: Environment) -> Verdicts:
     if not start.failure:
         return
-    fixes = [Fix("make this environment again, or name another interpreter with --python")]
+    fixes = []
     if environment.get("PYTHONHOME"):
-        fixes.insert(0, Fix("let Python find its own library", [SetEnv("PYTHONHOME", None)]))
+        fixes.append(Fix("let Python find its own library", [SetEnv("PYTHONHOME", None)]))
+    fixes.append(Fix("make this environment again, or name another interpreter with --python"))
     yield RULE.error(f"{start.path} cannot run a script.", [start.failure], *fixes)

@@ -43,11 +43,9 @@ def mask(
     value = environment.get(MASK)
     here = f"Here it is {'not set' if value is None else repr(value)}"
     if visibility:
-        source = (
-            "as the driver reports"
-            if visibility.observed
-            else "predicted, since CUDA does not start"
-        )
+        source = "as the driver reports"
+        if not visibility.observed:
+            source = "predicted, since CUDA does not start"
         yield _effect(f"{here}. The effect, {source}:", visibility)
     else:
         yield _effect(
@@ -55,20 +53,24 @@ def mask(
         )
     if environment.in_slurm_job:
         yield Section(["Slurm sets it for this job. Leave it alone, and choose with --gres=gpu:N."])
-        return
-    choice = "0" if visibility and len(visibility.candidates) < 2 else "0,1"
-    alone = [] if host.windows else ["For one command:", f"  {MASK}={choice} python train.py"]
-    profile = "~/.zshrc" if host.system == "darwin" else "~/.bashrc"
-    lasting = (
-        f'setx {MASK} "{choice}"' if host.windows else f"echo 'export {MASK}={choice}' >> {profile}"
-    )
-    yield Section(
+    else:
+        yield _how_to_set("0" if visibility and len(visibility.candidates) < 2 else "0,1", host)
+
+
+def _how_to_set(choice: str, host: Host) -> Section:
+    if host.windows:
+        for_one_command, permanently = [], f'setx {MASK} "{choice}"'
+    else:
+        profile = "~/.zshrc" if host.system == "darwin" else "~/.bashrc"
+        for_one_command = ["For one command:", f"  {MASK}={choice} python train.py"]
+        permanently = f"echo 'export {MASK}={choice}' >> {profile}"
+    return Section(
         [
-            *alone,
+            *for_one_command,
             "For this shell:",
             *shown_commands([SetEnv(MASK, choice)], host.shells),
             "Permanently:",
-            f"  {lasting}",
+            f"  {permanently}",
             "From Python, before the first use of CUDA:",
             f'  import os; os.environ["{MASK}"] = "{choice}"',
         ]

@@ -33,12 +33,11 @@ def cuda_error(asked: str) -> Iterator[Section]:
     by_name = (code for code, known in CUDA_ERRORS.items() if known.name.replace("_", "") == name)
     code = int(number.group()) if number else next(by_name, None)
     if code is None or code not in CUDA_ERRORS:
-        heading = (
-            []
-            if asked == "cuda-errors"
-            else [f"{asked} is not among the CUDA errors that this release knows:"]
-        )
-        yield Section(heading, ["Code", "Name"], [[str(c), e.name] for c, e in CUDA_ERRORS.items()])
+        heading = []
+        if asked != "cuda-errors":
+            heading.append(f"{asked} is not among the CUDA errors that this release knows:")
+        rows = [[str(each), known.name] for each, known in CUDA_ERRORS.items()]
+        yield Section(heading, ["Code", "Name"], rows)
     else:
         known = CUDA_ERRORS[code]
         more = ["More:", f"  accel-doctor explain {known.rule}"] if known.rule else []

@@ -16,8 +16,8 @@ def variable(name: str, environment: Environment) -> Iterator[Section]:
     lines = [f"Here it is {'not set' if value is None else repr(value)}."]
     if name.startswith("LD_"):
         for entry in environment.entries(name):
-            driver_like = {"stubs", "compat"} & set(entry.split("/"))
-            lines.append(
-                f"- {entry}" + (": can replace the driver's libcuda" if driver_like else "")
-            )
+            if {"stubs", "compat"} & set(entry.split("/")):
+                lines.append(f"- {entry}: can replace the driver's libcuda")
+            else:
+                lines.append(f"- {entry}")
     yield Section(lines)

@@ -8,30 +8,33 @@ from accel_doctor.api import Section, SetEnv, other_vendors, shown_commands, top
 from accel_doctor.facts.devices import Inventory
 from accel_doctor.facts.host import Environment, Host
 
-_OWNERS = {mask: ours for ours in other_vendors() for mask in ours.masks if "CUDA" not in mask}
+_VENDOR_OF = {
+    name: vendor for vendor in other_vendors() for name in vendor.masks if "CUDA" not in name
+}
 
 
-@topic(*_OWNERS)
+@topic(*_VENDOR_OF)
 def mask(
     name: str, host: Host, environment: Environment, inventories: list[Inventory] | None
 ) -> Iterator[Section]:
-    ours, value = _OWNERS[name], environment.get(name)
+    vendor, value = _VENDOR_OF[name], environment.get(name)
     heading = (
-        f"{name} chooses the {ours.title} cards that a process sees, and numbers them again from 0."
+        f"{name} chooses the {vendor.title} cards that a process sees, and numbers them again "
+        "from 0."
     )
-    yield Section([heading, *(f"- {rule}" for rule in ours.mask_rules)])
-    devices = [d for found in inventories or () if found.vendor == ours.name for d in found.devices]
-    prefix = ours.device_prefix
+    yield Section([heading, *(f"- {rule}" for rule in vendor.mask_rules)])
+    prefix = vendor.device_prefix
     rows = [
-        [d.label, "hidden or unknown" if d.logical is None else f"{prefix}:{d.logical}"]
-        for d in devices
+        [card.label, "hidden or unknown" if card.logical is None else f"{prefix}:{card.logical}"]
+        for inventory in inventories or ()
+        if inventory.vendor == vendor.name
+        for card in inventory.devices
     ]
-    example = (
-        f" No card answers. For example, with 2,5 card 2 is {prefix}:0 and card 5 is {prefix}:1."
-    )
-    here = f"Here it is {'not set' if value is None else repr(value)}.{'' if rows else example}"
+    here = f"Here it is {'not set' if value is None else repr(value)}."
+    if not rows:
+        here += " No card answers."
+        here += f" For example, with 2,5 card 2 is {prefix}:0 and card 5 is {prefix}:1."
     yield Section([here], ["Card", "Seen as"], rows)
-    steps = [
-        SetEnv(each, "0,1") for each in (ours.masks if ours.masks_must_agree else ours.masks[:1])
-    ]
+    to_set = vendor.masks if vendor.masks_must_agree else vendor.masks[:1]
+    steps = [SetEnv(variable, "0,1") for variable in to_set]
     yield Section(["For this shell:", *shown_commands(steps, host.shells)])

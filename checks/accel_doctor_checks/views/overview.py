@@ -31,12 +31,13 @@ def software(
         flavour = f"CUDA {versions.show(found.cuda)}" if found.cuda else found.backend
         parts.append(f"{found.name} {found.version} ({flavour})")
     for inventory in inventories or ():
-        runtime = f" (up to {inventory.runtime})" if inventory.runtime else ""
-        parts += [f"driver {inventory.driver_version}{runtime}"] if inventory.driver_version else []
+        if inventory.driver_version:
+            runtime = f" (up to {inventory.runtime})" if inventory.runtime else ""
+            parts.append(f"driver {inventory.driver_version}{runtime}")
     if host:
-        setting = "WSL" if host.wsl else "Jetson" if host.jetson else host.container
-        parts.append(f"{host.system} {host.machine}" + (f" ({setting})" if setting else ""))
-    lines += ["    ".join(parts)] if parts else []
+        parts.append(_system(host))
+    if parts:
+        lines.append("    ".join(parts))
     if environment and environment.pid:
         lines.append(f"Judged with the environment of process {environment.pid}.")
     yield Section(lines)
@@ -50,6 +51,15 @@ def devices(inventories: list[Inventory]) -> Iterator[Section]:
             columns=[inventory.devices[0].kind if rows else "", "Name", "Seen as", "Memory"],
             rows=rows,
         )
+
+
+def _system(host: Host) -> str:
+    system = f"{host.system} {host.machine}"
+    if host.wsl:
+        return f"{system} (WSL)"
+    if host.jetson:
+        return f"{system} (Jetson)"
+    return f"{system} ({host.container})" if host.container else system
 
 
 def _row(inventory: Inventory, device: Device) -> list[str]:
