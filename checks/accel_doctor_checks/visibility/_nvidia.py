@@ -7,56 +7,51 @@ from accel_doctor.facts.host import Environment, Host
 from accel_doctor.facts.nvidia import Visibility
 from accel_doctor_checks.common.device_fixes import ASK_SLURM_FOR_A_GPU
 from accel_doctor_checks.common.masks import MASK, seems_to_name
+from accel_doctor_checks.common.wording import counted
 
-
-def _corrected(visibility: Visibility) -> str | None:
-    """The value that selects what this one seems to name, as far as those devices exist."""
-    gpus, chosen = visibility.candidates, {}
-    for word in seems_to_name(visibility.mask or ""):
-        bare = word.lower().removeprefix("gpu-")
-        matches = [gpu for gpu in gpus if len(bare) > 3 and (gpu.uuid or "")[4:].startswith(bare)]
-        if word.isascii() and word.isdigit() and len(word) < 4 and int(word) < len(gpus):
-            chosen[gpus[int(word)]] = word
-        elif len(matches) == 1:
-            chosen[matches[0]] = str(matches[0].uuid)
-    if all(word.isdigit() for word in chosen.values()):
-        return ",".join(chosen.values()) or None
-    return ",".join(str(gpu.uuid) for gpu in chosen)
-
-
-def mask_fixes(visibility: Visibility, environment: Environment) -> list[Fix]:
-    if environment.in_slurm_job:  # a mask of our making could name another job's GPUs
-        return [
-            Fix(f"remove your own setting of {MASK}: Slurm sets it for each job"),
-            ASK_SLURM_FOR_A_GPU,
-        ]
-    if "MIG-" in (visibility.mask or ""):
-        instances = [uuid for gpu in visibility.candidates for uuid in gpu.partitions or ()]
-        named = [item.text for item in visibility.items if item.gpu]
-        if instances:
-            return [
-                Fix("give each process one MIG instance", [SetEnv(MASK, (named or instances)[0])])
-            ]
-    value = _corrected(visibility)
-    return [
-        Fix(
-            "name GPUs that exist, with plain commas" if value else "show every GPU",
-            [SetEnv(MASK, value)],
-        )
-    ]
+_SLURM_GAVE_NO_GPU = ("", "NoDevFiles")
 
 
 def mask_evidence(visibility: Visibility, host: Host) -> list[str]:
-    notes: dict[str, str] = {}
+    lines: dict[str, str] = {}  # for the first item that has each note
     for item in visibility.items:
         if item.note:
-            notes.setdefault(item.note, f"Item {item.text!r}: {item.note}.")
-    count = len(visibility.candidates)
-    in_cmd = host.windows and (visibility.mask or "").startswith(("'", '"'))
-    renumbered = host.container and any("no index" in note for note in notes)
-    return [
-        *notes.values(),
-        f'cmd keeps the quotes of `set {MASK}="0,1"` in the value.' if in_cmd else "",
-        f"The driver lists {count} GPU{'s' * (count != 1)} here.",
-        "A container numbers its GPUs from 0, whatever the host calls them." if renumbered else "",
-    ]
+            lines.setdefault(item.note, f"Item {item.text!r}: {item.note}.")
+    evidence = list(lines.values())
+    if host.windows and (visibility.mask or "").startswith(("'", '"')):
+        evidence.append(f'cmd keeps the quotes of `set {MASK}="0,1"` in the value.')
+    evidence.append(f"The driver lists {counted(len(visibility.candidates), 'GPU')} here.")
+    if host.container and any("no index" in note for note in lines):
+        evidence.append("A container numbers its GPUs from 0, whatever the host calls them.")
+    return evidence
+
+
+def mask_fixes(visibility: Visibility, environment: Environment) -> list[Fix]:
+    if environment.in_slurm_job:  # A mask of our making could name another job's GPUs.
+        leave_it = Fix(f"remove your own setting of {MASK}: Slurm sets it for each job")
+        if visibility.mask in _SLURM_GAVE_NO_GPU:
+            return [ASK_SLURM_FOR_A_GPU, leave_it]
+        return [leave_it, ASK_SLURM_FOR_A_GPU]
+    instances = [uuid for gpu in visibility.candidates for uuid in gpu.partitions or ()]
+    if instances and "MIG-" in (visibility.mask or ""):
+        instance = next((item.text for item in visibility.items if item.gpu), instances[0])
+        return [Fix("give each process one MIG instance", [SetEnv(MASK, instance)])]
+    if value := _corrected(visibility):
+        return [Fix("name GPUs that exist, with plain commas", [SetEnv(MASK, value)])]
+    return [Fix("show every GPU", [SetEnv(MASK, None)])]
+
+
+def _corrected(visibility: Visibility) -> str:
+    """The value that selects what this one seems to name, as far as those devices exist."""
+    gpus, chosen = visibility.candidates, {}
+    for word in seems_to_name(visibility.mask or ""):
+        prefix = word.lower().removeprefix("gpu-")
+        by_uuid = [gpu for gpu in gpus if (gpu.uuid or "").removeprefix("GPU-").startswith(prefix)]
+        if word.isascii() and word.isdigit() and len(word) < 4 and int(word) < len(gpus):
+            chosen[gpus[int(word)]] = word
+        elif len(prefix) > 3 and len(by_uuid) == 1:
+            chosen[by_uuid[0]] = str(by_uuid[0].uuid)
+    if all(word.isdigit() for word in chosen.values()):
+        return ",".join(chosen.values())
+    # Indices and UUIDs cannot be mixed.
+    return ",".join(str(gpu.uuid) for gpu in chosen)

@@ -23,8 +23,8 @@ RULE = Rule(
 
 @for_each_stack(RULE, ("run", "triage"))
 def on_other_vendors(stack: Stack, host: Host, environment: Environment) -> Verdicts:
-    lists = {tuple(seems_to_name(value)) for value in stack.masks.values()}
-    if stack.vendor.masks_must_agree and len(lists) > 1 and all(lists):
+    selections = {tuple(seems_to_name(value)) for value in stack.masks.values()}
+    if stack.vendor.masks_must_agree and len(selections) > 1 and all(selections):
         first, second = list(stack.masks)[:2]
         yield RULE.warning(
             f"{first} and {second} select different cards.",

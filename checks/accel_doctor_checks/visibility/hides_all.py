@@ -2,27 +2,37 @@
 
 from __future__ import annotations
 
-from accel_doctor.api import Fix, Outcome, Rule, SetEnv, Verdicts, check, ticket_check
+from accel_doctor.api import (
+    Outcome,
+    Rule,
+    Verdicts,
+    check,
+    sign,
+    ticket_check,
+)
 from accel_doctor.facts.host import Environment, Host
-from accel_doctor.facts.masks import read_mask
-from accel_doctor.facts.nvidia import Visibility
+from accel_doctor.facts.nvidia import (
+    Visibility,
+)
 from accel_doctor.facts.tickets import Failure, Ticket
 from accel_doctor.facts.vendors import Stack
-from accel_doctor_checks.common.device_fixes import RUN_THERE
+from accel_doctor_checks.common.device_fixes import (
+    RUN_THERE,
+)
 from accel_doctor_checks.common.masks import MASK, seems_to_name
 from accel_doctor_checks.common.scripts import Trace
 from accel_doctor_checks.common.symptoms import OF_AN_UNUSABLE_DEVICE
 from accel_doctor_checks.common.vendor_stacks import for_each_stack
 from accel_doctor_checks.common.wording import counted
-from accel_doctor_checks.visibility._messages import ANY_MACHINE
+from accel_doctor_checks.visibility._messages import MASK_LINE, predicted
 from accel_doctor_checks.visibility._nvidia import mask_evidence, mask_fixes
 from accel_doctor_checks.visibility._other_vendors import (
     UNKNOWN_CARDS,
-    correction,
-    existing,
-    hides_all,
+    existing_indices,
+    hides_every_card,
     index_lists,
-    vendor_evidence,
+    vendor_mask_evidence,
+    vendor_mask_fix,
 )
 
 RULE = Rule(
@@ -37,6 +47,7 @@ RULE = Rule(
     explains=OF_AN_UNUSABLE_DEVICE,
     listed_after=("torch.cpu-build", "torch.wrong-vendor"),
 )
+REPEATED_ITEM = sign("cudaGetDeviceCount … Error 101")
 
 
 @check(RULE, ("run", "triage"))
@@ -47,34 +58,31 @@ def on_this_machine(visibility: Visibility, environment: Environment, host: Host
     if not visibility.observed and any(gpu.health != "ok" for gpu in visibility.candidates):
         yield Outcome.undetermined("the mask may name a GPU that does not answer")
         return
-    deliberate = " That is the usual way to force the CPU." if mask in ("", "-1") else ""
-    fixes = mask_fixes(visibility, environment)
-    if environment.in_slurm_job and mask in ("", "NoDevFiles"):
-        fixes.reverse()
-    yield RULE.error(
-        f"{MASK}={mask!r} hides every GPU.{deliberate}", mask_evidence(visibility, host), *fixes
-    )
+    evidence = mask_evidence(visibility, host)
+    yield RULE.error(summary(mask), evidence, *mask_fixes(visibility, environment))
 
 
 @for_each_stack(RULE, ("run", "triage"))
 def on_other_vendors(stack: Stack, host: Host, environment: Environment) -> Verdicts:
-    kind, lists = stack.vendor.kind, index_lists(stack)
-    void = [name for name, value in lists.items() if not existing(stack, value.split(",")[:1])]
-    if hides_all(stack):
-        name = (void or list(stack.masks))[0]
-        summary = f"{name}={stack.masks[name]!r} hides every {kind}."
-        yield RULE.error(summary, vendor_evidence(stack), correction(stack, name, environment))
+    """Only an effect that the vendor documents is an error."""
+    kind, lists, evidence = stack.vendor.kind, index_lists(stack), vendor_mask_evidence(stack)
+    first_item_wrong = [
+        name for name, value in lists.items() if not existing_indices(stack, value.split(",")[:1])
+    ]
+    # On Intel's Max cards an index can also name a tile, so it may exceed the number of cards.
+    has_tiles = any("Max" in (device.name or "") for device in stack.devices)
+    if hides_every_card(stack):
+        name = (first_item_wrong or list(stack.masks))[0]
+        fix = vendor_mask_fix(stack, name, environment)
+        yield RULE.error(f"{name}={stack.masks[name]!r} hides every {kind}.", evidence, fix)
     elif stack.masks and (not stack.devices or (stack.visible is None and not lists)):
         yield UNKNOWN_CARDS
-    elif stack.visible is None:
-        for name in (
-            name for name in void if lists[name] and not existing(stack, seems_to_name(lists[name]))
-        ):
-            if not any("Max" in (device.name or "") for device in stack.devices):  # tiles count too
-                summary = f"{name}={lists[name]!r} names no {kind} that is here."
-                yield RULE.warning(
-                    summary, vendor_evidence(stack), correction(stack, name, environment)
-                )
+    elif stack.visible is None and not has_tiles:
+        for name in first_item_wrong:
+            value = lists[name]
+            if value and not existing_indices(stack, seems_to_name(value)):
+                fix = vendor_mask_fix(stack, name, environment)
+                yield RULE.warning(f"{name}={value!r} names no {kind} that is here.", evidence, fix)
 
 
 @check(RULE)
@@ -94,17 +102,26 @@ def in_a_script(script: Trace) -> Verdicts:
 def in_a_log(
     ticket: Ticket, environment: Environment, failure: Failure, known: Visibility | None
 ) -> Verdicts:
-    """With the GPUs listed, the live check speaks. Without, the value itself may tell."""
-    mask, quote = environment.get(MASK), failure.no_device
-    quote = quote or ticket.line_with(r"cudaGetDeviceCount.*Error 101")
-    if mask is None or not quote or mask.startswith(("GPU-", "MIG-")) or (known and known.visible):
+    """`known` is there when the log lists the GPUs. Without it, the value alone may be enough."""
+    mask, line = environment.get(MASK), failure.no_device or ticket.shows(REPEATED_ITEM)
+    if mask is None or not line or mask.startswith(("GPU-", "MIG-")) or (known and known.visible):
         return
-    items = read_mask(mask, ANY_MACHINE)
-    unset = Fix("show every GPU", [SetEnv(MASK, None)])
-    evidence = [quote, ticket.line_with(MASK)]
-    if known or not items or not items[0].gpu:
-        notes = [f"Item {item.text!r}: {item.note}." for item in items[:1] if item.note]
-        yield RULE.reported(f"{MASK}={mask!r} hides every GPU.", evidence + notes, unset)
-    elif first := items[0].gpu.number:
-        summary = f"{MASK}={mask!r} hides every GPU, unless the machine has more than {first}."
-        yield from failure.as_side_note(RULE.reported(summary, evidence, unset, RUN_THERE))
+    visibility = known or predicted(mask)
+    evidence = [line, ticket.shows(MASK_LINE)]
+    if not visibility.visible:
+        evidence += [f"Item {item.text!r}: {item.note}." for item in visibility.items[:1]]
+        yield RULE.reported(summary(mask), evidence, *mask_fixes(visibility, environment))
+    elif (first := visibility.visible[0]) and first.number > 0:
+        finding = RULE.reported(
+            f"{MASK}={mask!r} hides every GPU, unless the machine has more than {first.number}.",
+            evidence,
+            *mask_fixes(predicted(mask, gpu_count=1), environment),  # Only GPU 0 surely exists.
+            RUN_THERE,
+        )
+        yield from failure.as_side_note(finding)
+
+
+def summary(mask: str) -> str:
+    if mask in ("", "-1"):
+        return f"{MASK}={mask!r} hides every GPU. That is the usual way to force the CPU."
+    return f"{MASK}={mask!r} hides every GPU."

@@ -1,7 +1,10 @@
+import pytest
+
 from tests.machines import Machine
 from tests.rules.cases import Cases
 from tests.support.logs import IDLE, NO_GPU, OWN
 from tests.support.setups import p800
+from tests.tickets.pasted import triage
 
 
 class TestHidesAll(Cases):
@@ -26,3 +29,15 @@ class TestHidesAll(Cases):
         "CUDA_VISIBLE_DEVICES=-1 python a.py\n" + IDLE + OWN,
         "CUDA_VISIBLE_DEVICES=$GPU python a.py\n" + IDLE + NO_GPU,
     )
+    beside_the_symptom = 'export CUDA_VISIBLE_DEVICES=""'
+
+    @pytest.mark.parametrize(
+        ("setting", "command"),
+        [
+            ("CUDA_VISIBLE_DEVICES=1,1", "export CUDA_VISIBLE_DEVICES=1"),
+            ("CUDA_VISIBLE_DEVICES=3", "unset CUDA_VISIBLE_DEVICES"),
+            ("SLURM_JOB_ID=7\nCUDA_VISIBLE_DEVICES=-1", None),
+        ],
+    )
+    def test_the_first_fix_for_a_log(self, setting, command):
+        assert triage(f"{setting}\n{NO_GPU}").command(self.rule) == command

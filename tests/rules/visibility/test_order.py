@@ -12,5 +12,8 @@ class TestOrder(Cases):
         Machine("T4", "A100").cuda_sees(1, 0),
         Machine("T4", "A100").mask("0", 0).env(CUDA_DEVICE_ORDER="PCI_BUS_ID"),
     )
-    logs = (smi(("Tesla T4", 1), (RTX, 1)) + f'Device 0: "{RTX}"',)
+    logs = (
+        smi(("Tesla T4", 1), (RTX, 1)) + f'Device 0: "{RTX}"',
+        smi(("Tesla T4", 1), (RTX, 1)) + f">>> torch.cuda.get_device_name(0)\n'{RTX}'",
+    )
     near_miss_logs = (smi(("Tesla T4", 1), (RTX, 1)) + 'Device 0: "Tesla T4"',)
