@@ -70,7 +70,7 @@ CUDA_ERRORS = {
     46: ErrorCode(
         "DEVICE_UNAVAILABLE",
         "The GPU is in exclusive or prohibited compute mode.",
-        "driver.init-failed",
+        "device.compute-mode",
     ),
     100: ErrorCode(
         "NO_DEVICE",

@@ -6,6 +6,7 @@ the catalogue names a workflow, and the action here is our unverified summary of
 
 from __future__ import annotations
 
+import re
 from typing import NamedTuple
 
 _RESTART = "Restart the job."
@@ -53,11 +54,17 @@ XIDS = {
     156: Xid("a resource of the GPU was retired", _RESET, True),
     158: Xid("a fatal timeout in the GPU", _RESET, True),
 }
+FALLEN_OFF_THE_BUS = 79
 RECOVERY_ACTION = 154
+FOLLOW_UPS = (43, 45, RECOVERY_ACTION)  # logged after another Xid, which names the cause
+_NVLINK_ERRORS = (74, 144, 149)
 UNLISTED = Xid("not in this release's table", "Look it up in NVIDIA's Xid catalogue.")
 
 
 def needs_reset(code: int, line: str) -> bool:
+    """The one classification of an Xid, for a machine and for a log. Some need their line."""
+    if code in _NVLINK_ERRORS:
+        return bool(re.search(r"(?i)(?<!non-)\bfatal\b", line))
     if code == RECOVERY_ACTION:
         action = line.rpartition(" to ")[2]
         return "Reset" in action or "Reboot" in action

@@ -6,8 +6,7 @@ import re
 
 from accel_doctor.api import Json, parser
 from accel_doctor.facts.nvidia import KernelLog, XidEvent
-
-_FALLEN_OFF_THE_BUS = 79
+from accel_doctor.knowledge.xid import FALLEN_OFF_THE_BUS
 
 
 @parser("kernel_log")
@@ -21,7 +20,7 @@ def kernel_log(capture: Json) -> KernelLog:
         if match := re.search(r"Xid \((?:PCI:)?([0-9a-fA-F:]+)[^)]{0,40}\): (\d+)", message):
             xids.append(XidEvent(int(match[2]), match[1].lower(), age_s, message))
         elif match := re.search(r"GPU (?:at )?([0-9a-fA-F:]+)\.\d.*fallen off the bus", message):
-            xids.append(XidEvent(_FALLEN_OFF_THE_BUS, match[1].lower(), age_s, message))
+            xids.append(XidEvent(FALLEN_OFF_THE_BUS, match[1].lower(), age_s, message))
         else:
             others.append(message)
     return KernelLog(tuple(xids), tuple(others))

@@ -9,6 +9,7 @@ from accel_doctor.facts.devices import Device
 from accel_doctor.facts.host import Environment
 from accel_doctor.facts.nvidia import NvidiaStack, Visibility, XidEvent
 from accel_doctor.knowledge.xid import needs_reset
+from accel_doctor_checks.common.masks import MASK
 
 _RECENT_S = 24 * 3600
 
@@ -16,7 +17,7 @@ _RECENT_S = 24 * 3600
 class Allocation(NamedTuple):
     """Under a scheduler, the node's other GPUs and their faults are other people's."""
 
-    shared: bool
+    shared: bool  # a scheduler or a cgroup hands out this machine's GPUs
     others: tuple[Device, ...]  # listed, but not this job's
 
 
@@ -28,7 +29,8 @@ def allocation(
     others = [gpu for gpu in stack.gpus if gpu.health == "denied"]
     if environment.in_slurm_job and visibility and visibility.mask and stack.cuda_init == 0:
         named = [item.gpu for item in visibility.items]
-        others = [gpu for gpu in stack.gpus if gpu not in named] if all(named) else others
+        if all(named):
+            others = [gpu for gpu in stack.gpus if gpu not in named]
     return Allocation(environment.in_slurm_job or by_cgroup, tuple(others))
 
 
@@ -44,11 +46,12 @@ def on_another_jobs_gpu(rule: Rule, gpus: list[Device]) -> Finding:
 def use_the_others(stack: NvidiaStack, environment: Environment) -> list[Fix]:
     working = [gpu.uuid for gpu in stack.gpus if gpu.health == "ok" and gpu.uuid]
     # A mask that is already set may be an allocation, which we must not widen.
-    if not working or environment.get("CUDA_VISIBLE_DEVICES") is not None:
+    if not working or environment.get(MASK) is not None:
         return []
-    step = SetEnv("CUDA_VISIBLE_DEVICES", ",".join(working))
+    step = SetEnv(MASK, ",".join(working))
     return [Fix("until then, try the GPUs that still answer", [step])]
 
 
 def is_serious(event: XidEvent) -> bool:
+    """An event of unknown age, as in a pasted log, counts as recent."""
     return needs_reset(event.code, event.line) and (event.age_s or 0) < _RECENT_S

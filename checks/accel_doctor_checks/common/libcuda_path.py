@@ -8,29 +8,29 @@ from accel_doctor.api import Fix, Outcome, Rule, SetEnv, Verdicts, parser
 from accel_doctor.facts.nvidia import NIXOS_LIBRARIES, NvidiaStack
 from accel_doctor.facts.torch import TorchImport, TorchLibraries
 
-NOT_OURS_TO_FIND = Outcome.passed("torch finds the driver by its own search path")
+FOUND_BY_TORCH = Outcome.passed("torch finds the driver by its own search path")
 
 
-class Reach(NamedTuple):
-    """Whether the examined torch gets to libcuda, whatever other programs do. None: unknown."""
+class LibcudaSearch(NamedTuple):
+    """torch may find libcuda by its own search path, where other programs do not."""
 
-    by_torch: bool | None
+    torch_finds_it: bool | None  # None when unknown
 
 
 @parser()
-def reach(imported: TorchImport | None, libraries: TorchLibraries | None) -> Reach:
+def libcuda_search(imported: TorchImport | None, libraries: TorchLibraries | None) -> LibcudaSearch:
     if libraries and libraries.finds_driver:
-        return Reach(True)
-    return Reach(imported.cuda_available if imported else None)
+        return LibcudaSearch(True)
+    return LibcudaSearch(imported.cuda_available if imported else None)
 
 
-def off_the_path(rule: Rule, stack: NvidiaStack, reach: Reach) -> Verdicts:
+def libcuda_off_the_path(rule: Rule, stack: NvidiaStack, search: LibcudaSearch) -> Verdicts:
     folder = stack.libcuda.off_path if stack.libcuda else ""
     if not folder:
         return
-    if reach.by_torch:
-        yield NOT_OURS_TO_FIND
-    elif folder == NIXOS_LIBRARIES and reach.by_torch is None:
+    if search.torch_finds_it:
+        yield FOUND_BY_TORCH
+    elif folder == NIXOS_LIBRARIES and search.torch_finds_it is None:
         yield Outcome.undetermined(f"only packages that were built for NixOS look in {folder}")
     else:
         yield rule.error(

@@ -7,7 +7,7 @@ import re
 from accel_doctor.api import Outcome
 from accel_doctor.facts.host import Node
 from accel_doctor.facts.nvidia import NvidiaStack
-from accel_doctor.knowledge.error_codes import cuda_error, nvml_error
+from accel_doctor.knowledge.error_codes import NvmlError, cuda_error, nvml_error
 
 
 def libcuda_absent(stack: NvidiaStack) -> bool:
@@ -20,6 +20,23 @@ def driver_responds(stack: NvidiaStack) -> bool:
 
 def gpu_nodes(stack: NvidiaStack) -> list[Node]:
     return [node for node in stack.kernel.nodes if node.is_card]
+
+
+def bypasses_wsl_driver(stack: NvidiaStack) -> bool:
+    """Whether CUDA fails in WSL without having loaded the libcuda that Windows provides."""
+    if not stack.kernel.lent_by_windows or not stack.libcuda:
+        return False
+    fails = bool(stack.libcuda.load_error or stack.libcuda.init)
+    return fails and not (stack.libcuda.library or "").startswith("/usr/lib/wsl/")
+
+
+def access_denied(stack: NvidiaStack) -> bool:
+    """Whether the driver is there, and refuses this user every GPU."""
+    if stack.nvml_init == NvmlError.OPERATING_SYSTEM:
+        # A Linux driver's NVML gives this answer in WSL too, where it does not belong.
+        return bool(stack.cuda_init) and not bypasses_wsl_driver(stack)
+    all_denied = bool(stack.gpus) and all(gpu.health == "denied" for gpu in stack.gpus)
+    return stack.nvml_init == NvmlError.NO_PERMISSION or all_denied
 
 
 def lacks_driver(import_error: str) -> bool:

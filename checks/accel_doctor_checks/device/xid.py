@@ -2,13 +2,32 @@
 
 from __future__ import annotations
 
-from accel_doctor.api import Fix, Rule, Verdicts, check, sign, ticket_check
+from collections.abc import Sequence
+
+from accel_doctor.api import (
+    Fix,
+    Rule,
+    Severity,
+    Verdicts,
+    check,
+    sign,
+    ticket_check,
+)
 from accel_doctor.facts.host import Host
-from accel_doctor.facts.nvidia import KernelLog, NvidiaStack, XidEvent
+from accel_doctor.facts.nvidia import (
+    KernelLog,
+    NvidiaStack,
+    XidEvent,
+)
 from accel_doctor.facts.tickets import Ticket
-from accel_doctor.knowledge.xid import UNLISTED, XIDS, needs_reset
-from accel_doctor_checks.common.device_fixes import reboot
-from accel_doctor_checks.common.gpu_faults import Allocation, is_serious
+from accel_doctor.knowledge.xid import FOLLOW_UPS, UNLISTED, XIDS, needs_reset
+from accel_doctor_checks.common.device_fixes import (
+    reboot,
+)
+from accel_doctor_checks.common.gpu_faults import (
+    Allocation,
+    is_serious,
+)
 from accel_doctor_checks.common.wording import duration
 
 RULE = Rule(
@@ -16,67 +35,99 @@ RULE = Rule(
     "The driver logged a GPU fault",
     symptom="A job died with an unspecified launch failure, an ECC error or a hang.",
     cause="An Xid is the driver's record of a fault. Some are a job's own bug, and some mean that "
-    "the GPU needs a reset. Only the second kind, within a day, is a warning.",
+    "the GPU needs a reset. The second kind is a warning, unless it is known to be more than a "
+    "day old, and every other Xid is info. It is an error where a log shows that a job "
+    "failed because of it.",
     fix="`accel-doctor explain xid N` gives the action for each code.",
     ignore_when="The GPU was reset since, and works.",
     sources="NVIDIA's Xid catalogue, as carried by leptonai/gpud.",
 )
-BAD_MEMORY = sign(
+MESSAGES = sign(
     "uncorrectable ECC error encountered",
     "CUDA_ERROR_ECC_UNCORRECTABLE",
     "uncorrectable NVLink error",
 )
-_JOBS_OWN = (13, 31, 43, 45, 69)
+CUDA_FAILED = sign("CUDA error", "CUDA unknown error", "CUDA driver initialization failed")
+MOST_EVENTS_SHOWN = 8
 
 
 @check(RULE)
 def on_this_machine(
     stack: NvidiaStack, log: KernelLog, host: Host, allocation: Allocation
 ) -> Verdicts:
-    ours = [gpu.bus_id for gpu in stack.gpus if gpu not in allocation.others]
-    # The log is the host's, and tells of other people's GPUs too.
-    unknown = not all(ours) or not (ours or (allocation.shared and stack.nvml_init == 0))
-    latest = {
-        (event.address, event.code): event
-        for event in log.xids
-        if unknown or any(str(bus).startswith(event.address) for bus in ours)
-    }
-    if not latest:
-        return
-    serious = list(filter(is_serious, latest.values()))
-    event = (serious or list(latest.values()))[-1]
-    known = XIDS.get(event.code, UNLISTED)
-    action = known.action[0].lower() + known.action[1:-1]
-    if not serious and needs_reset(event.code, event.line):
-        action = f"nothing, if jobs run now; otherwise {action}"
-    others = [logged for logged in latest.values() if logged is not event]
-    yield RULE.found(
-        "warning" if serious else "info",
-        f"The driver logged Xid {event.code} {_when(event)}: {known.meaning}.",
-        [f"{_when(logged)}: {logged.line}" for logged in [event, *others[-7:]]],
-        Fix(action),
-        *([reboot(host, " if jobs still fail")] if serious else []),
-    )
+    if events := ranked(on_this_jobs_gpus(log.xids, stack, allocation)):
+        worst = events[0]
+        evidence = [f"{when(event)}: {event.line}" for event in events]
+        yield RULE.found(
+            severity(worst), summary(worst, when(worst)), evidence, *fixes(worst, host)
+        )
 
 
 @ticket_check(RULE)
 def in_a_log(ticket: Ticket, host: Host, log: KernelLog) -> Verdicts:
-    events = list({event.code: event for event in log.xids}.values())
-    serious = [event for event in events if event.code not in _JOBS_OWN]
-    if events:
-        resets = [event for event in serious if needs_reset(event.code, event.line)]
-        event = (resets or serious or events)[0]
-        known = XIDS.get(event.code, UNLISTED)
+    job_error = ticket.shows(MESSAGES)
+    if events := ranked(log.xids):
+        worst = events[0]
+        if is_serious(worst):
+            job_error = job_error or ticket.shows(CUDA_FAILED)
         yield RULE.reported(
-            f"The driver logged Xid {event.code}: {known.meaning}.",
-            [logged.line for logged in events[:6]],
-            Fix(known.action[0].lower() + known.action[1:-1]),
-            severity="error" if resets else "warning" if serious else "info",
+            summary(worst),
+            [job_error, *(event.line for event in events)],
+            *fixes(worst, host),
+            severity=severity(worst, job_failed=bool(job_error)),
         )
-    elif quote := ticket.shows(BAD_MEMORY):
+    elif job_error:
         fix = reboot(host, ", and have the card examined if it happens again")
-        yield RULE.reported("The GPU had a hardware error that it cannot correct.", [quote], fix)
+        yield RULE.reported(
+            "The GPU had a hardware error that it cannot correct.", [job_error], fix
+        )
 
 
-def _when(event: XidEvent) -> str:
+def severity(event: XidEvent, job_failed: bool = False) -> Severity:
+    """An Xid alone is never an error: it is history, and the GPU may have been reset since."""
+    if job_failed:
+        return "error"
+    return "warning" if is_serious(event) else "info"
+
+
+def summary(event: XidEvent, time: str = "") -> str:
+    logged = f"Xid {event.code} {time}" if time else f"Xid {event.code}"
+    return f"The driver logged {logged}: {XIDS.get(event.code, UNLISTED).meaning}."
+
+
+def fixes(event: XidEvent, host: Host) -> list[Fix]:
+    sentence = XIDS.get(event.code, UNLISTED).action
+    action = sentence[0].lower() + sentence[1:].removesuffix(".")
+    if is_serious(event):
+        return [Fix(action), reboot(host, " if jobs still fail")]
+    if needs_reset(event.code, event.line):
+        return [Fix(f"nothing, if jobs run now; otherwise {action}")]
+    return [Fix(action)]
+
+
+def ranked(events: Sequence[XidEvent]) -> list[XidEvent]:
+    """One event for each GPU and code: serious ones first, then causes, then the most recent."""
+    latest: dict[tuple[str, int], XidEvent] = {}
+    for event in reversed(events):
+        known = latest.setdefault((event.address, event.code), event)
+        # One code can stand for a fatal and for a harmless error, but a later Xid 154 withdraws
+        # an earlier one.
+        if is_serious(event) and not is_serious(known) and event.code not in FOLLOW_UPS:
+            latest[event.address, event.code] = event
+    by_weight = sorted(latest.values(), key=lambda e: (not is_serious(e), e.code in FOLLOW_UPS))
+    return by_weight[:MOST_EVENTS_SHOWN]
+
+
+def on_this_jobs_gpus(
+    events: Sequence[XidEvent], stack: NvidiaStack, allocation: Allocation
+) -> Sequence[XidEvent]:
+    """The kernel log is the host's, and covers other people's GPUs too."""
+    buses = [gpu.bus_id or "" for gpu in stack.gpus if gpu not in allocation.others]
+    allocated_none = allocation.shared and stack.nvml_init == 0
+    if not all(buses) or not (buses or allocated_none):  # It is unknown which GPUs are this job's.
+        return events
+    return [event for event in events if any(bus.startswith(event.address) for bus in buses)]
+
+
+def when(event: XidEvent) -> str:
     return "since the last boot" if event.age_s is None else f"{duration(event.age_s)} ago"

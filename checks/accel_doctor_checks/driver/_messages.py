@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from accel_doctor.api import Fix, sign
-from accel_doctor.facts.host import Environment, Host
+from accel_doctor.api import pattern, sign
+from accel_doctor.facts.host import Host
 from accel_doctor.facts.tickets import Ticket
 from accel_doctor.facts.vendors import SmiReading
-from accel_doctor_checks.common.loader_fixes import without
 
-TWO_VERSIONS = sign(
+VERSION_MISMATCH = sign(
     "Driver/library version mismatch",
     "NVML_ERROR_LIB_RM_VERSION_MISMATCH",
     "NVMLError_LibRmVersionMismatch",
@@ -31,27 +30,22 @@ ERROR_804 = sign(
     "cudaGetDeviceCount … Error 804",
     "CUDA error 804",
 )
+COMPAT_FOLDER = pattern(r"/compat\b|cuda-compat", "/compat", "cuda-compat")
+STUB_NVML = sign(
+    "always run with libnvidia-ml.so that is installed with your NVIDIA Display Driver",
+    "mixed up the stub version of NVML",
+)
 
 
-def folders(environment: Environment, kind: str) -> list[str]:
-    return [entry for entry in environment.entries("LD_LIBRARY_PATH") if f"/{kind}" in entry]
+def nvidia_smi_works(smi: SmiReading | None) -> bool:
+    """Only nvidia-smi's own table gives the driver's CUDA version."""
+    return bool(smi and smi.runtime)
 
 
-def off_the_path(environment: Environment, kind: str) -> Fix:
-    if found := folders(environment, kind):
-        step = without(environment, "LD_LIBRARY_PATH", found)
-        return Fix(f"take {', '.join(found)} off LD_LIBRARY_PATH", [step])
-    return Fix(
-        f"take the {kind} folder off LD_LIBRARY_PATH and out of /etc/ld.so.conf.d; this shows "
-        "what loads",
-        [["sh", "-c", "echo $LD_LIBRARY_PATH; /sbin/ldconfig -p | grep libcuda.so"]],
-    )
-
-
-def compat_is_suspect(ticket: Ticket, host: Host, smi: SmiReading | None) -> bool:
+def points_to_compat_library(ticket: Ticket, host: Host, smi: SmiReading | None) -> bool:
     """An upgrade without a reboot gives 803 and 804 too, but then nvidia-smi fails as well."""
-    if ticket.line_with(r"/compat\b|cuda-compat"):
+    if ticket.shows(COMPAT_FOLDER):
         return True
-    if ticket.shows(TWO_VERSIONS):
+    if ticket.shows(VERSION_MISMATCH):
         return False
-    return bool(ticket.shows(ERROR_804) or host.container or (smi and smi.runtime))
+    return bool(ticket.shows(ERROR_804) or host.container or nvidia_smi_works(smi))

@@ -2,23 +2,46 @@
 
 from __future__ import annotations
 
-from accel_doctor.api import Fix, Rule, Verdicts, check, ticket_check
+from collections.abc import Iterator
+
+from accel_doctor.api import (
+    Fix,
+    Rule,
+    Verdicts,
+    check,
+    ticket_check,
+)
 from accel_doctor.facts.host import Environment, Host
-from accel_doctor.facts.nvidia import DriverOffers, NvidiaStack
+from accel_doctor.facts.nvidia import (
+    DriverOffers,
+    NvidiaStack,
+)
 from accel_doctor.facts.tickets import Ticket
 from accel_doctor.facts.vendors import SmiReading
 from accel_doctor.knowledge.error_codes import (
     CudaError,
 )
-from accel_doctor_checks.common.device_fixes import reboot
-from accel_doctor_checks.common.nvidia_evidence import driver_errors, passed_if_cuda_answered
+from accel_doctor_checks.common.device_fixes import (
+    reboot,
+)
+from accel_doctor_checks.common.nvidia_evidence import (
+    driver_errors,
+    passed_if_cuda_answered,
+)
 from accel_doctor_checks.common.symptoms import OF_AN_UNUSABLE_DEVICE
-from accel_doctor_checks.driver._libraries import compat_fails, get_it_off_the_path
+from accel_doctor_checks.driver._libraries import (
+    StrayCopy,
+    compat_library_fails,
+    copy_named_on_the_path,
+    loaded_copy,
+    stop_loading,
+)
 from accel_doctor_checks.driver._messages import (
+    COMPAT_FOLDER,
     ERROR_803,
     ERROR_804,
-    compat_is_suspect,
-    off_the_path,
+    nvidia_smi_works,
+    points_to_compat_library,
 )
 
 RULE = Rule(
@@ -37,18 +60,14 @@ RULE = Rule(
 def on_this_machine(
     stack: NvidiaStack, host: Host, environment: Environment, offers: DriverOffers
 ) -> Verdicts:
-    if not stack.libcuda or not compat_fails(stack, offers):
+    if not stack.libcuda or not compat_library_fails(stack, offers):
         yield passed_if_cuda_answered(stack)
         return
-    problem = (
-        "does not fit the kernel driver"
-        if stack.cuda_init == CudaError.SYSTEM_DRIVER_MISMATCH
-        else "cannot serve this GPU"
-    )
+    copy = loaded_copy([stack.libcuda.library], offers)
     yield RULE.error(
-        f"A forward-compatibility libcuda loads in place of the driver's own, and {problem}.",
+        summary(gpu_unsupported=stack.cuda_init == CudaError.COMPAT_NOT_SUPPORTED_ON_DEVICE),
         [*driver_errors(stack), f"The driver is {stack.driver_version}."],
-        get_it_off_the_path([stack.libcuda.library], host, environment, offers),
+        *fixes(copy, host, environment, nvml_works=stack.nvml_init == 0),
     )
 
 
@@ -56,13 +75,24 @@ def on_this_machine(
 def in_a_log(
     ticket: Ticket, host: Host, environment: Environment, smi: SmiReading | None
 ) -> Verdicts:
-    quote = ticket.shows(ERROR_804) or ticket.shows(ERROR_803)
-    if quote and compat_is_suspect(ticket, host, smi):
+    unsupported = ticket.shows(ERROR_804)
+    line = unsupported or ticket.shows(ERROR_803)
+    if line and points_to_compat_library(ticket, host, smi):
+        copy = copy_named_on_the_path(environment, "compat")
         yield RULE.reported(
-            "A forward-compatibility libcuda loads in place of the driver's own, and cannot work "
-            "here.",
-            [quote, ticket.line_with(r"/compat\b|cuda-compat")],
-            off_the_path(environment, "compat"),
-            Fix("use an image whose CUDA the host's driver supports, or upgrade that driver"),
-            reboot(host, ", if the driver was upgraded and nvidia-smi fails too"),
+            summary(gpu_unsupported=bool(unsupported)),
+            [line, ticket.shows(COMPAT_FOLDER)],
+            *fixes(copy, host, environment, nvml_works=nvidia_smi_works(smi)),
         )
+
+
+def summary(gpu_unsupported: bool) -> str:
+    problem = "cannot serve this GPU" if gpu_unsupported else "does not fit the kernel driver"
+    return f"A forward-compatibility libcuda loads in place of the driver's own, and {problem}."
+
+
+def fixes(copy: StrayCopy, host: Host, environment: Environment, nvml_works: bool) -> Iterator[Fix]:
+    yield stop_loading(copy, host, environment)
+    yield Fix("use an image whose CUDA the host's driver supports, or upgrade that driver")
+    if not nvml_works:
+        yield reboot(host, ", if the driver was upgraded and nvidia-smi fails too")

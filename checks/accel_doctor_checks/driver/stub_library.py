@@ -2,21 +2,38 @@
 
 from __future__ import annotations
 
-from accel_doctor.api import Rule, Verdicts, check, sign, ticket_check
+from accel_doctor.api import (
+    Rule,
+    Severity,
+    Verdicts,
+    check,
+    pattern,
+    sign,
+    ticket_check,
+)
 from accel_doctor.facts.host import Environment, Host
-from accel_doctor.facts.nvidia import DriverOffers, NvidiaStack
+from accel_doctor.facts.nvidia import (
+    DriverOffers,
+    NvidiaStack,
+)
 from accel_doctor.facts.tickets import Failure, Ticket
 from accel_doctor.knowledge.error_codes import (
     CudaError,
 )
-from accel_doctor_checks.common.nvidia_evidence import driver_errors, passed_if_cuda_answered
+from accel_doctor_checks.common.nvidia_evidence import (
+    driver_errors,
+    passed_if_cuda_answered,
+)
 from accel_doctor_checks.common.symptoms import OF_AN_UNUSABLE_DEVICE
 from accel_doctor_checks.driver._libraries import (
-    get_it_off_the_path,
-    has_stub_nvml,
-    stub_loads,
+    copy_named_on_the_path,
+    loaded_copy,
+    stop_loading,
+    stub_nvml_loads,
 )
-from accel_doctor_checks.driver._messages import folders, off_the_path
+from accel_doctor_checks.driver._messages import (
+    STUB_NVML,
+)
 
 RULE = Rule(
     "driver.stub-library",
@@ -35,38 +52,54 @@ MESSAGES = sign(
     "cudaGetDeviceCount … Error 34",
     "cuInit … ERROR (34)",
     "CudaAPIError: [34]",
-    "always run with libnvidia-ml.so that is installed with your NVIDIA Display Driver",
-    "mixed up the stub version of NVML",
 )
+STUBS_FOLDER = pattern(r"/stubs\b", "/stubs")
+STUB_LIBCUDA = pattern(r"/stubs/libcuda\.so", "/stubs/libcuda.so")
 
 
 @check(RULE)
 def on_this_machine(
     stack: NvidiaStack, host: Host, environment: Environment, offers: DriverOffers
 ) -> Verdicts:
-    if not stub_loads(stack):
+    stubs = []
+    if stack.libcuda and stack.cuda_init == CudaError.STUB_LIBRARY:
+        stubs.append(stack.libcuda.library)
+    if stack.nvml and stub_nvml_loads(stack):
+        stubs.append(stack.nvml.library)
+    if not stubs:
         yield passed_if_cuda_answered(stack)
         return
-    libraries = (
-        [stack.libcuda.library]
-        if stack.libcuda and stack.cuda_init == CudaError.STUB_LIBRARY
-        else []
-    )
-    libraries += [stack.nvml.library] if stack.nvml and has_stub_nvml(stack) else []
     yield RULE.found(
-        "error" if stack.cuda_init else "warning",  # NCCL and monitors need NVML
-        f"{libraries[0] or 'libcuda'} is a stub for linking, and loads in place of the driver.",
+        severity(cuda_works=not stack.cuda_init),
+        summary(stubs[0]),
         driver_errors(stack),
-        get_it_off_the_path(libraries, host, environment, offers),
+        stop_loading(loaded_copy(stubs, offers), host, environment),
     )
 
 
 @ticket_check(RULE)
-def in_a_log(ticket: Ticket, environment: Environment, failure: Failure) -> Verdicts:
-    on_path = folders(environment, "stubs") or ticket.line_with(r"/stubs/libcuda\.so")
-    if quote := ticket.shows(MESSAGES) or (failure.no_device if on_path else ""):
+def in_a_log(ticket: Ticket, host: Host, environment: Environment, failure: Failure) -> Verdicts:
+    copy = copy_named_on_the_path(environment, "stubs")
+    cuda_error_line = ticket.shows(MESSAGES)
+    line = cuda_error_line or ticket.shows(STUB_NVML)
+    if not line and failure.no_device and (copy.entries or ticket.shows(STUB_LIBCUDA)):
+        line = failure.no_device
+    if line:
         yield RULE.reported(
-            "A toolkit's stub for linking loads in place of the driver.",
-            [quote, ticket.line_with(r"/stubs\b")],
-            off_the_path(environment, "stubs"),
+            summary(),
+            [line, ticket.shows(STUBS_FOLDER)],
+            stop_loading(copy, host, environment),
+            severity=severity(cuda_works=bool(failure.device_works) and not cuda_error_line),
         )
+
+
+def summary(library: str | None = None) -> str:
+    stub = (
+        f"{library}, a toolkit's stub for linking," if library else "A toolkit's stub for linking"
+    )
+    return f"{stub} loads in place of the driver."
+
+
+def severity(cuda_works: bool) -> Severity:
+    """A stub of NVML alone lets CUDA start, but NCCL and monitoring tools need NVML."""
+    return "warning" if cuda_works else "error"

@@ -2,13 +2,32 @@
 
 from __future__ import annotations
 
-from accel_doctor.api import Fix, Outcome, Rule, Verdicts, check, sign, ticket_check
+import re
+from collections.abc import Iterator, Sequence
+
+from accel_doctor.api import (
+    Fix,
+    Outcome,
+    Rule,
+    Verdicts,
+    check,
+    pattern,
+    sign,
+    ticket_check,
+)
 from accel_doctor.facts.host import Environment, Host
-from accel_doctor.facts.nvidia import KernelLog, NvidiaStack
+from accel_doctor.facts.nvidia import (
+    KernelLog,
+    NvidiaStack,
+)
 from accel_doctor.facts.processes import Viewer
 from accel_doctor.facts.tickets import Ticket
 from accel_doctor.facts.vendors import Stack
-from accel_doctor_checks.common.device_fixes import look_for_longer, read_the_log, reboot
+from accel_doctor_checks.common.device_fixes import (
+    on_the_host,
+    read_the_log,
+    reboot,
+)
 from accel_doctor_checks.common.gpu_faults import (
     Allocation,
     is_serious,
@@ -32,7 +51,7 @@ RULE = Rule(
     explains=OF_AN_UNUSABLE_DEVICE,
     listed_after=("device.lost",),
 )
-HUNG = sign(
+MESSAGES = sign(
     "task nvidia-smi … blocked for more than",
     "nvidia-smi hangs",
     "nvidia-smi is stuck",
@@ -42,7 +61,12 @@ HUNG = sign(
     "state:D … Call Trace … uvm",
     "blocked for more than … Call Trace … nvidia",
 )
-_STUCK_PROCESS = r"^\S+ \d+ .* D[l<s+]* .*\bnvidia-smi|^\d+ (?:\S+ )?D[l<s+]* .*nvidia-smi"
+# A row of `ps` in which nvidia-smi is in state D, an uninterruptible wait.
+STUCK_PROCESS = pattern(
+    r"^(?:\S+ \d+(?: \S+)*?|\d+(?: \S+)?) D[l<s+]* .*\bnvidia-smi", "nvidia-smi"
+)
+SUMMARY = "Calls to the driver hang or crash."
+LONGEST_HEALTHY_START_S = 100
 
 
 @check(RULE, commands=("run", "ps"))
@@ -54,56 +78,66 @@ def on_this_machine(
     viewer: Viewer | None,
     log: KernelLog | None,
 ) -> Verdicts:
-    cuda_stall = stack.libcuda.stall if stack.libcuda else None
-    stalls = [*(stack.nvml.stalls if stack.nvml else ()), *filter(None, [cuda_stall])]
+    stalls = list(stack.nvml.stalls) if stack.nvml else []
+    if cuda_stall := stack.libcuda.stall if stack.libcuda else None:
+        stalls.append(cuda_stall)
     if not stalls:
         if not stack.nvml or not stack.libcuda:
             yield Outcome.undetermined("one of NVML and libcuda could not be asked")
         return
     silent = [gpu for gpu in stack.gpus if gpu.health == "unresponsive"]
+    fault_logged = bool(log and any(map(is_serious, log.xids)))
     if silent and not cuda_stall and all(gpu in allocation.others for gpu in silent):
         yield on_another_jobs_gpu(RULE, silent)
     elif 0 < len(silent) < len(stack.gpus):
-        yield RULE.error(
-            f"The NVIDIA driver hung or crashed for {', '.join(gpu.label for gpu in silent)}.",
-            stalls,
-            read_the_log(host),
-            *use_the_others(stack, environment),
-            reboot(host),
-        )
+        summary = f"Calls to the driver hang or crash for {', '.join(g.label for g in silent)}."
+        yield RULE.error(summary, stalls, *fixes(host, use_the_others(stack, environment)))
+    elif fault_logged or not all(map(may_be_slow, stalls)):
+        yield RULE.error(SUMMARY, stalls, *fixes(host))
     else:
-        faulted = any(map(is_serious, log.xids if log else ()))
-        patience = [look_for_longer(stall, viewer) for stall in stalls]
-        if faulted or not all(patience):
-            summary, first = "The NVIDIA driver hung or crashed.", []
-        else:
-            summary = "The NVIDIA driver did not answer in time: it is slow, or it hangs."
-            first = [*patience[0], *_persistence_mode(host)]
-        yield RULE.error(summary, stalls, *first, read_the_log(host), reboot(host))
+        summary = "The NVIDIA driver did not answer in time: it is slow, or it hangs."
+        yield RULE.error(
+            summary, stalls, wait_longer(viewer), *persistence_mode(host), *fixes(host)
+        )
 
 
 @for_each_stack(RULE, commands=("run", "ps"))
 def on_other_vendors(stack: Stack, host: Host, environment: Environment) -> Verdicts:
     if stack.stall:
+        first = [wait_longer(None)] if may_be_slow(stack.stall) else []
         summary = f"The {stack.vendor.title} driver did not answer."
-        fixes = [*look_for_longer(stack.stall, None), read_the_log(host), reboot(host)]
-        yield RULE.error(summary, [stack.stall], *fixes)
+        yield RULE.error(summary, [stack.stall], *first, *fixes(host))
     elif stack.problem:
         yield Outcome.undetermined(stack.problem)
 
 
 @ticket_check(RULE)
 def in_a_log(ticket: Ticket, host: Host) -> Verdicts:
-    if quote := ticket.shows(HUNG) or ticket.line_with(_STUCK_PROCESS):
-        read = read_the_log(host)
-        yield RULE.reported("Calls to the driver hang.", [quote], read, reboot(host))
+    if line := ticket.shows(MESSAGES) or ticket.shows(STUCK_PROCESS):
+        yield RULE.reported(SUMMARY, [line], *fixes(host))
 
 
-def _persistence_mode(host: Host) -> list[Fix]:
-    where = " on the host" if host.container else ""
-    fix = Fix(
-        f"if it then answers, turn on persistence mode{where}, which makes each start fast",
-        [host.as_root("nvidia-smi", "-pm", "1")],
-        "changes-system",
-    )
-    return [fix] if host.manages_driver else []
+def fixes(host: Host, workarounds: Sequence[Fix] = ()) -> list[Fix]:
+    return [read_the_log(host), *workarounds, reboot(host)]
+
+
+def may_be_slow(stall: str) -> bool:
+    """A driver that is merely slow looks like a hung one, until it has been given enough time."""
+    waited = re.search(r"no answer in (\d+) s", stall)
+    return bool(waited and int(waited[1]) < LONGEST_HEALTHY_START_S)
+
+
+def wait_longer(viewer: Viewer | None) -> Fix:
+    doctor = viewer.doctor if viewer else ["accel-doctor"]
+    step = [*doctor, "run", "--timeout", "120"]
+    return Fix("it may be merely slow, so look again with more time", [step])
+
+
+def persistence_mode(host: Host) -> Iterator[Fix]:
+    if host.manages_driver:
+        yield Fix(
+            f"if it then answers, turn on persistence mode{on_the_host(host)}, which makes each "
+            "start fast",
+            [host.as_root("nvidia-smi", "-pm", "1")],
+            "changes-system",
+        )

@@ -14,3 +14,4 @@ class TestTooFew(Cases):
         Machine().set("request", expect_devices=1),
     )
     logs = ("Tensor parallel size (2) exceeds available GPUs (1)",)
+    near_miss_logs = ("Tensor parallel size: 2, number of available GPUs: 2",)

@@ -1,8 +1,16 @@
+import pytest
+
+from accel_doctor.knowledge.xid import XIDS
 from tests.machines import Machine
 from tests.rules.cases import Cases
 from tests.support.setups import XID_79
+from tests.tickets.pasted import triage
 
 RECOVERY = "NVRM: Xid (PCI:0000:17:00): 154, GPU recovery action changed from {} to {}"
+
+
+def xid(code, details="pid=1"):
+    return f"NVRM: Xid (PCI:0000:17:00): {code}, {details}"
 
 
 class TestXid(Cases):
@@ -24,4 +32,47 @@ class TestXid(Cases):
         Machine().logged(RECOVERY.format("0x1 (GPU Reset Required)", "0x0 (None)")),
     )
     logs = ("[ 12.5] NVRM: Xid (PCI:0000:17:00): 48, pid=1, DBE",)
-    near_miss_logs = ("[ 12.5] NVRM: Xid (PCI:0000:17:00): 31, pid=1, MMU Fault",)
+    near_miss_logs = (
+        "[ 12.5] NVRM: Xid (PCI:0000:17:00): 31, pid=1, MMU Fault",
+        xid(63, "Row Remapper: New row marked for remapping"),
+    )
+
+    @pytest.mark.parametrize("code", [*XIDS, 9999])
+    def test_every_code_is_judged_alike_on_a_machine_and_in_a_log(self, code):
+        live = Machine().logged(xid(code)).diagnose().finding(self.rule)
+        pasted = triage(xid(code)).finding(self.rule)
+        assert (pasted["severity"], pasted["fixes"]) == (live["severity"], live["fixes"])
+
+    @pytest.mark.parametrize(
+        ("line", "severity"),
+        [
+            (xid(63), "info"),
+            (xid(48), "warning"),
+            (xid(74, "NVLink: fatal error detected on link 2"), "warning"),
+            (xid(149, "NETIR_BER_EVENT Nonfatal XC0 i0 Link 03"), "info"),
+        ],
+    )
+    def test_only_an_xid_that_needs_a_reset_is_a_warning(self, line, severity):
+        assert triage(line).finding(self.rule)["severity"] == severity
+
+    @pytest.mark.parametrize(
+        ("code", "failure"),
+        [
+            (94, "CUDA error: uncorrectable ECC error encountered"),
+            (119, "CUDA initialization: CUDA unknown error"),
+        ],
+    )
+    def test_it_is_the_first_error_when_a_job_failed_by_it(self, code, failure):
+        first = triage(f"{xid(code)}\n{failure}")["findings"][0]
+        assert (first["id"], first["severity"]) == (self.rule, "error")
+
+    @pytest.mark.parametrize(
+        ("lines", "named"),
+        [
+            ([xid(31), xid(43)], 31),
+            ([xid(119), RECOVERY.format("0x0 (None)", "0x1 (GPU Reset Required)"), xid(13)], 119),
+            ([xid(149, "Fatal XC0"), xid(149, "Nonfatal XC0"), xid(13)], 149),
+        ],
+    )
+    def test_the_summary_names_the_cause_and_not_what_followed(self, lines, named):
+        assert f"Xid {named}:" in triage("\n".join(lines)).finding(self.rule)["summary"]

@@ -1,7 +1,13 @@
+import pytest
+
 from tests.machines import Machine
 from tests.rules.cases import Cases
 from tests.support.logs import OWN
 from tests.support.setups import docker, p800, with_card
+from tests.tickets.pasted import triage
+
+NO_NVIDIA_MODULE = "NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver."
+NO_AMD_MODULE = "ROCk module is NOT loaded, possibly no GPU devices"
 
 
 class TestNotLoaded(Cases):
@@ -25,5 +31,24 @@ class TestNotLoaded(Cases):
         p800(),
         with_card(Machine().without_gpu(), "0x1d22", device="0x1380"),
     )
-    logs = ("NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver.",)
+    logs = (NO_NVIDIA_MODULE, NO_AMD_MODULE)
     near_miss_logs = ("dlerror: libcuda.so.1: cannot open shared object file\n" + OWN,)
+
+    @pytest.mark.parametrize("system", [{"wsl": True}, {"system": "windows"}])
+    def test_a_driver_that_refuses_access_is_not_called_absent(self, system):
+        refused = Machine().set("host", **system).nvml_fails(4).cuda_fails(100)
+        assert refused.diagnose().problems == ["device.permission"]
+        isolated = docker().set("host", **system).set("nvidia_kernel", nodes=[])
+        assert isolated.nvml_fails(9).cuda_fails(100).diagnose().problems == ["container.no-device"]
+
+    def test_a_missing_library_is_an_error_only_when_it_was_raised(self):
+        missing = "libcuda.so.1: cannot open shared object file"
+        assert triage(f"ImportError: {missing}")["status"] == "error"
+        assert triage(f"Could not load dynamic library; dlerror: {missing}")["status"] == "warning"
+
+    def test_each_vendor_gets_its_own_module(self):
+        assert triage(NO_NVIDIA_MODULE).command() == "sudo modprobe nvidia"
+        assert triage(NO_AMD_MODULE).command() == "sudo modprobe amdgpu"
+
+    def test_no_module_is_loaded_under_wsl(self):
+        assert triage(f"On WSL2:\n{NO_NVIDIA_MODULE}").command() is None

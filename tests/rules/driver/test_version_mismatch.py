@@ -15,3 +15,6 @@ class TestVersionMismatch(Cases):
         "Error 804: forward compatibility was attempted on non supported HW\nFailed to "
         "initialize NVML: Driver/library version mismatch",
     )
+    near_miss_logs = (
+        "NVRM version: NVIDIA UNIX x86_64 Kernel Module  535.183.01\nNVML library version: 535.183",
+    )
