@@ -2,10 +2,20 @@
 
 import os
 import sys
+import zipimport
 
 if tuple(sys.version_info) < (3, 9):
     sys.stderr.write("accel-doctor needs Python 3.9 or later. It examines older ones: --python.\n")
     sys.exit(2)
+
+if not hasattr(zipimport.zipimporter, "exec_module"):
+    # Python 3.9 loads from a zip by an older protocol, under which one probe's thread can be given
+    # a module that another is still importing. These two methods select the newer protocol.
+    for name, method in {
+        "create_module": lambda self, spec: None,
+        "exec_module": lambda self, module: eval(self.get_code(module.__name__), module.__dict__),
+    }.items():
+        setattr(zipimport.zipimporter, name, method)
 
 sys.path[0] = os.path.abspath(sys.path[0])
 __import__("zipapp_psutil").add_to_path(sys.path[0])

@@ -3,11 +3,13 @@
 import json
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 from zipfile import ZipFile
 
+import psutil
 import pytest
 
 from tests.e2e.rig import DOCTOR, ROOT, environment, execute, report_of, scenario
@@ -58,6 +60,30 @@ def test_it_diagnoses_with_no_install(name, archive, env):
     ):
         result = execute([*start, *arguments])
         assert (result.stderr, bool(result.stdout)) == ("", True)
+
+
+IMPORT_IN_TWO_THREADS = """
+import runpy, sys, threading, types
+sys.importing = threading.Event()
+def main():
+    threading.Thread(target=__import__, args=["slow"]).start()
+    sys.importing.wait()
+    import slow
+    print(slow.STATE)
+sys.modules["accel_doctor.__main__"] = types.SimpleNamespace(main=main)
+runpy.run_path(sys.argv[1], run_name="__main__")
+"""
+SLOW_MODULE = (
+    "import sys, time; STATE = 'half'; sys.importing.set(); time.sleep(0.2); STATE = 'whole'"
+)
+
+
+@pytest.mark.parametrize("name", PYTHONS)
+def test_a_probe_never_sees_a_module_that_another_is_still_importing(name, archive, tmp_path):
+    copy = shutil.copy(archive, tmp_path)
+    with ZipFile(copy, "a") as contents:
+        contents.writestr("slow.py", SLOW_MODULE)
+    assert execute([PYTHONS[name], "-IS", "-c", IMPORT_IN_TWO_THREADS, copy]).stdout == "whole\n"
 
 
 @pytest.mark.parametrize("command", ["run", "ps", "dataloader"])
@@ -123,12 +149,17 @@ def test_it_needs_no_home_and_no_executable_temporary_folder(
     assert report.outcome("dataloader.shm-too-small") == "passed"
 
 
+@linux_only
 def test_where_no_build_of_psutil_fits_that_of_the_python_is_used(archive):
-    import psutil
-
+    free_threaded = "sys.abiflags = 't'"
     site = str(Path(psutil.__file__).parents[1])
-    code = f"sys.abiflags = 't'; sys.path.append({site!r})"
-    assert report_of(execute([*start_after(code, archive), "ps", "--json"]))["checks"]
+    start = start_after(f"{free_threaded}; sys.path.append({site!r})", archive)
+    assert report_of(execute([*start, *PLAN]))["captures"]["room"]["shm"]["total_mib"] > 0
+    start = start_after(free_threaded, archive)
+    report = report_of(execute([*start, *PLAN]), bugs_expected=True)
+    assert report.outcome("dataloader.shm-too-small") == "undetermined"
+    refused = execute([*start, "run", "--quick", "--pid", os.getpid()])
+    assert (refused.returncode, "Install psutil" in refused.stderr) == (2, True)
 
 
 @pytest.mark.parametrize(
