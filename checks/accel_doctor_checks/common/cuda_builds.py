@@ -11,7 +11,7 @@ from accel_doctor.facts.host import Environment, Host
 from accel_doctor.facts.nvidia import CudaPlatform
 from accel_doctor.knowledge import cuda
 from accel_doctor.knowledge.versions import Version, parse, show
-from accel_doctor_checks.common.device_fixes import install_driver
+from accel_doctor_checks.common.device_fixes import upgrade_driver
 
 # Choosing another build is slow, so it is put off until there is a finding.
 Fixes = Callable[[], list[Fix]]
@@ -26,12 +26,6 @@ class CudaBuild(NamedTuple):
 
 def from_source(name: str) -> Fix:
     return Fix(f"build {name} from source: no published build fits this GPU and driver")
-
-
-def upgrade_driver(host: Host, what: str = "upgrade the driver") -> Fix:
-    """It has no command, since the distribution's default driver need not be a newer one."""
-    fix = install_driver(host, what)
-    return Fix(fix.description, risk=fix.risk)
 
 
 def gpu_names(gpus: Iterable[Device]) -> str:

@@ -10,6 +10,7 @@ ASK_SLURM_FOR_A_GPU = Fix(
     [["srun", "--gres=gpu:1", "--pty", "bash"]],
 )
 RUN_THERE = Fix("have it examined on that machine", [["accel-doctor", "run"]])
+_ONLY_JETPACK = "a Jetson gets its driver from nowhere else"
 _INSTALL_DRIVER = {
     "ubuntu": ("ubuntu-drivers", "install"),
     "debian": ("apt-get", "install", "nvidia-driver"),
@@ -37,22 +38,28 @@ def read_the_log(host: Host, why: str = "read what the driver logged") -> Fix:
 
 
 def install_driver(host: Host, what: str = "install NVIDIA's driver") -> Fix:
-    if host.wsl:
-        return Fix(
-            f"{what} in Windows, never inside WSL, then run `wsl --shutdown`", risk="changes-system"
-        )
     if host.jetson:
-        verb = (
-            "install JetPack's packages"
-            if what.startswith("install")
-            else "move to a newer JetPack"
-        )
-        return Fix(f"{verb}: a Jetson gets its driver from nowhere else", risk="changes-system")
+        return Fix(f"install JetPack's packages: {_ONLY_JETPACK}", risk="changes-system")
+    steps = []
+    if host.manages_driver and not host.container:
+        known = (name for name in host.distributions if name in _INSTALL_DRIVER)
+        if distribution := next(known, None):
+            steps = [host.as_root(*_INSTALL_DRIVER[distribution])]
+    return Fix(_where_and_then(host, what), steps, "changes-system")
+
+
+def upgrade_driver(host: Host, what: str = "upgrade the driver") -> Fix:
+    """It has no command, since the distribution's default driver need not be a newer one."""
+    if host.jetson:
+        return Fix(f"move to a newer JetPack: {_ONLY_JETPACK}", risk="changes-system")
+    return Fix(_where_and_then(host, what), risk="changes-system")
+
+
+def _where_and_then(host: Host, what: str) -> str:
+    if host.wsl:
+        return f"{what} in Windows, never inside WSL, then run `wsl --shutdown`"
     if host.container:
-        return Fix(f"{what} on the host, never in the image, and reboot", risk="changes-system")
+        return f"{what} on the host, never in the image, and reboot"
     if host.windows:
-        return Fix(f"{what} from nvidia.com, then restart Windows", risk="changes-system")
-    command = next((_INSTALL_DRIVER[d] for d in host.distributions if d in _INSTALL_DRIVER), None)
-    return Fix(
-        f"{what}, then reboot", [host.as_root(*command)] if command else [], "changes-system"
-    )
+        return f"{what} from nvidia.com, then restart Windows"
+    return f"{what}, then reboot"

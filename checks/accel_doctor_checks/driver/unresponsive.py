@@ -62,9 +62,7 @@ MESSAGES = sign(
     "blocked for more than … Call Trace … nvidia",
 )
 # A row of `ps` in which nvidia-smi is in state D, an uninterruptible wait.
-STUCK_PROCESS = pattern(
-    r"^(?:\S+ \d+(?: \S+)*?|\d+(?: \S+)?) D[l<s+]* .*\bnvidia-smi", "nvidia-smi"
-)
+STUCK_PROCESS = pattern(r"^(?=.*\bnvidia-smi)(?:\S+ \d+ .*|\d+(?: \S+)?) D[l<s+]* .*", "nvidia-smi")
 SUMMARY = "Calls to the driver hang or crash."
 LONGEST_HEALTHY_START_S = 100
 
