@@ -16,15 +16,10 @@ from accel_doctor.api import (
     ticket_check,
 )
 from accel_doctor.facts.host import Environment, Host, Node
-from accel_doctor.facts.nvidia import (
-    NvidiaStack,
-)
+from accel_doctor.facts.nvidia import NvidiaStack
 from accel_doctor.facts.tickets import Failure, Ticket
 from accel_doctor.facts.vendors import SmiReading, Stack, Vendor
-from accel_doctor.knowledge.error_codes import (
-    CudaError,
-    NvmlError,
-)
+from accel_doctor.knowledge.error_codes import CudaError, NvmlError
 from accel_doctor_checks.common.driver_access import (
     NO_AMD_GPU_PASSED_IN,
     NO_NVIDIA_GPU_PASSED_IN,

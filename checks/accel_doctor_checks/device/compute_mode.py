@@ -4,33 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from accel_doctor.api import (
-    Fix,
-    Outcome,
-    Rule,
-    Severity,
-    Verdicts,
-    check,
-    sign,
-    ticket_check,
-)
+from accel_doctor.api import Fix, Outcome, Rule, Severity, Verdicts, check, sign, ticket_check
 from accel_doctor.facts.devices import Device
 from accel_doctor.facts.host import Host
-from accel_doctor.facts.nvidia import (
-    NvidiaStack,
-    Visibility,
-)
+from accel_doctor.facts.nvidia import NvidiaStack, Visibility
 from accel_doctor.facts.tickets import Ticket
-from accel_doctor.knowledge.error_codes import (
-    CudaError,
-)
-from accel_doctor_checks.common.device_fixes import (
-    on_the_host,
-    read_the_log,
-)
-from accel_doctor_checks.common.nvidia_evidence import (
-    driver_errors,
-)
+from accel_doctor.knowledge.error_codes import CudaError
+from accel_doctor_checks.common.device_fixes import on_the_host, read_the_log
+from accel_doctor_checks.common.nvidia_evidence import driver_errors
 
 RULE = Rule(
     "device.compute-mode",

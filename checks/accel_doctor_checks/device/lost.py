@@ -4,39 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from accel_doctor.api import (
-    Fix,
-    Outcome,
-    Rule,
-    Verdicts,
-    check,
-    sign,
-    ticket_check,
-)
+from accel_doctor.api import Fix, Outcome, Rule, Verdicts, check, sign, ticket_check
 from accel_doctor.facts.devices import Inventory
 from accel_doctor.facts.host import Environment, Host
-from accel_doctor.facts.nvidia import (
-    KernelLog,
-    NvidiaStack,
-)
+from accel_doctor.facts.nvidia import KernelLog, NvidiaStack
 from accel_doctor.facts.tickets import Ticket
 from accel_doctor.facts.vendors import Stack
-from accel_doctor.knowledge.error_codes import (
-    NVML_GPU_LOST,
-    nvml_error,
-)
+from accel_doctor.knowledge.error_codes import NVML_GPU_LOST, nvml_error
 from accel_doctor.knowledge.xid import FALLEN_OFF_THE_BUS
-from accel_doctor_checks.common.device_fixes import (
-    reboot,
-)
-from accel_doctor_checks.common.gpu_faults import (
-    Allocation,
-    on_another_jobs_gpu,
-    use_the_others,
-)
-from accel_doctor_checks.common.nvidia_evidence import (
-    driver_errors,
-)
+from accel_doctor_checks.common.device_fixes import reboot
+from accel_doctor_checks.common.gpu_faults import Allocation, on_another_jobs_gpu, use_the_others
+from accel_doctor_checks.common.nvidia_evidence import driver_errors
 from accel_doctor_checks.common.symptoms import OF_AN_UNUSABLE_DEVICE
 from accel_doctor_checks.common.vendor_stacks import for_each_stack
 

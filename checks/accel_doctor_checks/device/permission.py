@@ -4,26 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from accel_doctor.api import (
-    Fix,
-    Outcome,
-    Rule,
-    Verdicts,
-    check,
-    pattern,
-    sign,
-    ticket_check,
-)
+from accel_doctor.api import Fix, Outcome, Rule, Verdicts, check, pattern, sign, ticket_check
 from accel_doctor.facts.host import Environment, Host, Node
-from accel_doctor.facts.nvidia import (
-    NvidiaStack,
-)
+from accel_doctor.facts.nvidia import NvidiaStack
 from accel_doctor.facts.tickets import Failure, Ticket
 from accel_doctor.facts.vendors import Stack
 from accel_doctor.knowledge.error_codes import NvmlError
-from accel_doctor_checks.common.device_fixes import (
-    ASK_SLURM_FOR_A_GPU,
-)
+from accel_doctor_checks.common.device_fixes import ASK_SLURM_FOR_A_GPU
 from accel_doctor_checks.common.nvidia_evidence import (
     access_denied,
     driver_errors,

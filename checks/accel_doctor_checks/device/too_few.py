@@ -2,26 +2,13 @@
 
 from __future__ import annotations
 
-from accel_doctor.api import (
-    Fix,
-    Outcome,
-    Request,
-    Rule,
-    Verdicts,
-    check,
-    sign,
-    ticket_check,
-)
+from accel_doctor.api import Fix, Outcome, Request, Rule, Verdicts, check, sign, ticket_check
 from accel_doctor.facts.devices import Device, Inventory
 from accel_doctor.facts.host import Host
-from accel_doctor.facts.nvidia import (
-    NvidiaStack,
-)
+from accel_doctor.facts.nvidia import NvidiaStack
 from accel_doctor.facts.tickets import Ticket
 from accel_doctor.facts.torch import TorchLibraries
-from accel_doctor_checks.common.nvidia_evidence import (
-    libcuda_absent,
-)
+from accel_doctor_checks.common.nvidia_evidence import libcuda_absent
 
 RULE = Rule(
     "device.too-few",

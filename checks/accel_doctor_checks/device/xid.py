@@ -4,30 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from accel_doctor.api import (
-    Fix,
-    Rule,
-    Severity,
-    Verdicts,
-    check,
-    sign,
-    ticket_check,
-)
+from accel_doctor.api import Fix, Rule, Severity, Verdicts, check, sign, ticket_check
 from accel_doctor.facts.host import Host
-from accel_doctor.facts.nvidia import (
-    KernelLog,
-    NvidiaStack,
-    XidEvent,
-)
+from accel_doctor.facts.nvidia import KernelLog, NvidiaStack, XidEvent
 from accel_doctor.facts.tickets import Ticket
 from accel_doctor.knowledge.xid import FOLLOW_UPS, UNLISTED, XIDS, needs_reset
-from accel_doctor_checks.common.device_fixes import (
-    reboot,
-)
-from accel_doctor_checks.common.gpu_faults import (
-    Allocation,
-    is_serious,
-)
+from accel_doctor_checks.common.device_fixes import reboot
+from accel_doctor_checks.common.gpu_faults import Allocation, is_serious
 from accel_doctor_checks.common.wording import duration
 
 RULE = Rule(

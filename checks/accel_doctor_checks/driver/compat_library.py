@@ -4,30 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from accel_doctor.api import (
-    Fix,
-    Rule,
-    Verdicts,
-    check,
-    ticket_check,
-)
+from accel_doctor.api import Fix, Rule, Verdicts, check, ticket_check
 from accel_doctor.facts.host import Environment, Host
-from accel_doctor.facts.nvidia import (
-    DriverOffers,
-    NvidiaStack,
-)
+from accel_doctor.facts.nvidia import DriverOffers, NvidiaStack
 from accel_doctor.facts.tickets import Ticket
 from accel_doctor.facts.vendors import SmiReading
-from accel_doctor.knowledge.error_codes import (
-    CudaError,
-)
-from accel_doctor_checks.common.device_fixes import (
-    reboot,
-)
-from accel_doctor_checks.common.nvidia_evidence import (
-    driver_errors,
-    passed_if_cuda_answered,
-)
+from accel_doctor.knowledge.error_codes import CudaError
+from accel_doctor_checks.common.device_fixes import reboot
+from accel_doctor_checks.common.nvidia_evidence import driver_errors, passed_if_cuda_answered
 from accel_doctor_checks.common.symptoms import OF_AN_UNUSABLE_DEVICE
 from accel_doctor_checks.driver._libraries import (
     StrayCopy,

@@ -4,35 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from accel_doctor.api import (
-    Fix,
-    Outcome,
-    Rule,
-    Severity,
-    Verdicts,
-    check,
-    sign,
-    ticket_check,
-)
+from accel_doctor.api import Fix, Outcome, Rule, Severity, Verdicts, check, sign, ticket_check
 from accel_doctor.facts.host import Host
-from accel_doctor.facts.nvidia import (
-    KernelLog,
-    NvidiaStack,
-)
+from accel_doctor.facts.nvidia import KernelLog, NvidiaStack
 from accel_doctor.facts.tickets import Failure, Ticket
-from accel_doctor.knowledge.error_codes import (
-    CudaError,
-    cuda_error,
-)
-from accel_doctor_checks.common.device_fixes import (
-    on_the_host,
-    read_the_log,
-    reboot,
-)
-from accel_doctor_checks.common.nvidia_evidence import (
-    driver_errors,
-    passed_if_cuda_answered,
-)
+from accel_doctor.knowledge.error_codes import CudaError, cuda_error
+from accel_doctor_checks.common.device_fixes import on_the_host, read_the_log, reboot
+from accel_doctor_checks.common.nvidia_evidence import driver_errors, passed_if_cuda_answered
 from accel_doctor_checks.common.symptoms import OF_AN_UNUSABLE_DEVICE
 
 RULE = Rule(

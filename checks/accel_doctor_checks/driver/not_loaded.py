@@ -16,23 +16,13 @@ from accel_doctor.api import (
     ticket_check,
 )
 from accel_doctor.facts.host import Environment, Host
-from accel_doctor.facts.nvidia import (
-    WSL_LIBRARIES,
-    NvidiaStack,
-)
+from accel_doctor.facts.nvidia import WSL_LIBRARIES, NvidiaStack
 from accel_doctor.facts.setup import Setup
 from accel_doctor.facts.tickets import Failure, Ticket
 from accel_doctor.facts.torch import TorchImport
 from accel_doctor.facts.vendors import SmiReading, Stack
-from accel_doctor.knowledge.error_codes import (
-    CudaError,
-    NvmlError,
-)
-from accel_doctor_checks.common.device_fixes import (
-    install_driver,
-    on_the_host,
-    read_the_log,
-)
+from accel_doctor.knowledge.error_codes import CudaError, NvmlError
+from accel_doctor_checks.common.device_fixes import install_driver, on_the_host, read_the_log
 from accel_doctor_checks.common.driver_access import (
     NO_AMD_GPU_PASSED_IN,
     NO_DRIVER_FOUND,
@@ -59,13 +49,8 @@ from accel_doctor_checks.common.nvidia_evidence import (
 )
 from accel_doctor_checks.common.symptoms import OF_AN_UNUSABLE_DEVICE
 from accel_doctor_checks.common.vendor_stacks import cards_on_the_bus, driver_runs, for_each_stack
-from accel_doctor_checks.driver._libraries import (
-    stub_loads,
-)
-from accel_doctor_checks.driver._messages import (
-    STUB_NVML,
-    nvidia_smi_works,
-)
+from accel_doctor_checks.driver._libraries import stub_loads
+from accel_doctor_checks.driver._messages import STUB_NVML, nvidia_smi_works
 
 RULE = Rule(
     "driver.not-loaded",

@@ -2,28 +2,12 @@
 
 from __future__ import annotations
 
-from accel_doctor.api import (
-    Rule,
-    Severity,
-    Verdicts,
-    check,
-    pattern,
-    sign,
-    ticket_check,
-)
+from accel_doctor.api import Rule, Severity, Verdicts, check, pattern, sign, ticket_check
 from accel_doctor.facts.host import Environment, Host
-from accel_doctor.facts.nvidia import (
-    DriverOffers,
-    NvidiaStack,
-)
+from accel_doctor.facts.nvidia import DriverOffers, NvidiaStack
 from accel_doctor.facts.tickets import Failure, Ticket
-from accel_doctor.knowledge.error_codes import (
-    CudaError,
-)
-from accel_doctor_checks.common.nvidia_evidence import (
-    driver_errors,
-    passed_if_cuda_answered,
-)
+from accel_doctor.knowledge.error_codes import CudaError
+from accel_doctor_checks.common.nvidia_evidence import driver_errors, passed_if_cuda_answered
 from accel_doctor_checks.common.symptoms import OF_AN_UNUSABLE_DEVICE
 from accel_doctor_checks.driver._libraries import (
     copy_named_on_the_path,
@@ -31,9 +15,7 @@ from accel_doctor_checks.driver._libraries import (
     stop_loading,
     stub_nvml_loads,
 )
-from accel_doctor_checks.driver._messages import (
-    STUB_NVML,
-)
+from accel_doctor_checks.driver._messages import STUB_NVML
 
 RULE = Rule(
     "driver.stub-library",

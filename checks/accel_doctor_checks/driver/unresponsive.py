@@ -5,29 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
-from accel_doctor.api import (
-    Fix,
-    Outcome,
-    Rule,
-    Verdicts,
-    check,
-    pattern,
-    sign,
-    ticket_check,
-)
+from accel_doctor.api import Fix, Outcome, Rule, Verdicts, check, pattern, sign, ticket_check
 from accel_doctor.facts.host import Environment, Host
-from accel_doctor.facts.nvidia import (
-    KernelLog,
-    NvidiaStack,
-)
+from accel_doctor.facts.nvidia import KernelLog, NvidiaStack
 from accel_doctor.facts.processes import Viewer
 from accel_doctor.facts.tickets import Ticket
 from accel_doctor.facts.vendors import Stack
-from accel_doctor_checks.common.device_fixes import (
-    on_the_host,
-    read_the_log,
-    reboot,
-)
+from accel_doctor_checks.common.device_fixes import on_the_host, read_the_log, reboot
 from accel_doctor_checks.common.gpu_faults import (
     Allocation,
     is_serious,

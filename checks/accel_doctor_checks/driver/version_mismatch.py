@@ -4,39 +4,16 @@ from __future__ import annotations
 
 import re
 
-from accel_doctor.api import (
-    Fix,
-    Outcome,
-    Rule,
-    Verdicts,
-    check,
-    pattern,
-    ticket_check,
-)
+from accel_doctor.api import Fix, Outcome, Rule, Verdicts, check, pattern, ticket_check
 from accel_doctor.facts.host import SYSTEM_FOLDERS, Environment, Host
-from accel_doctor.facts.nvidia import (
-    DRIVER_FOLDERS,
-    DriverOffers,
-    NvidiaStack,
-)
+from accel_doctor.facts.nvidia import DRIVER_FOLDERS, DriverOffers, NvidiaStack
 from accel_doctor.facts.tickets import Ticket
 from accel_doctor.facts.vendors import SmiReading
-from accel_doctor.knowledge.error_codes import (
-    CUDA_WRONG_LIBRARY,
-    NvmlError,
-)
-from accel_doctor_checks.common.device_fixes import (
-    reboot,
-)
-from accel_doctor_checks.common.nvidia_evidence import (
-    driver_errors,
-)
+from accel_doctor.knowledge.error_codes import CUDA_WRONG_LIBRARY, NvmlError
+from accel_doctor_checks.common.device_fixes import reboot
+from accel_doctor_checks.common.nvidia_evidence import driver_errors
 from accel_doctor_checks.common.symptoms import OF_AN_UNUSABLE_DEVICE
-from accel_doctor_checks.driver._libraries import (
-    compat_library_fails,
-    loaded_copy,
-    stop_loading,
-)
+from accel_doctor_checks.driver._libraries import compat_library_fails, loaded_copy, stop_loading
 from accel_doctor_checks.driver._messages import (
     ERROR_803,
     VERSION_MISMATCH,

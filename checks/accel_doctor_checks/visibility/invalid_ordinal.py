@@ -2,16 +2,7 @@
 
 from __future__ import annotations
 
-from accel_doctor.api import (
-    Fix,
-    Outcome,
-    Rule,
-    Verdicts,
-    check,
-    pattern,
-    sign,
-    ticket_check,
-)
+from accel_doctor.api import Fix, Outcome, Rule, Verdicts, check, pattern, sign, ticket_check
 from accel_doctor.facts.host import Environment
 from accel_doctor.facts.tickets import Listing, Ticket
 from accel_doctor.facts.vendors import SmiReading

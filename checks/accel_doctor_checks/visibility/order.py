@@ -5,22 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
-from accel_doctor.api import (
-    Fix,
-    Outcome,
-    Rule,
-    SetEnv,
-    Verdicts,
-    check,
-    pattern,
-    ticket_check,
-)
+from accel_doctor.api import Fix, Outcome, Rule, SetEnv, Verdicts, check, pattern, ticket_check
 from accel_doctor.facts.devices import Device
 from accel_doctor.facts.host import Environment
 from accel_doctor.facts.masks import read_mask
-from accel_doctor.facts.nvidia import (
-    Visibility,
-)
+from accel_doctor.facts.nvidia import Visibility
 from accel_doctor.facts.tickets import Failure, Ticket
 from accel_doctor.facts.vendors import SmiReading
 from accel_doctor.knowledge.gpu_models import models_in

@@ -2,17 +2,9 @@
 
 from __future__ import annotations
 
-from accel_doctor.api import (
-    Outcome,
-    Rule,
-    Verdicts,
-    check,
-    ticket_check,
-)
+from accel_doctor.api import Outcome, Rule, Verdicts, check, ticket_check
 from accel_doctor.facts.host import Environment, Host
-from accel_doctor.facts.nvidia import (
-    Visibility,
-)
+from accel_doctor.facts.nvidia import Visibility
 from accel_doctor.facts.tickets import Failure, Ticket
 from accel_doctor.facts.vendors import Stack
 from accel_doctor_checks.common.masks import MASK, seems_to_name
