@@ -49,7 +49,8 @@ _RELEVANT = re.compile(
     rf"""\b(?i:{KNOWN_NAME})(?:=|['"]\]? ?[=:])|"""
     r"显卡|驱动|内存|显存|容器|[块张]卡|页面文件|中断|"
     r"^\W*(?:true|false|none|\d[\w.+]*)\W*$|\d\.\d+\+|"  # what a prompt answered
-    r"[|{}]|[+=]-?-?[-=]{3}|/dev/|\d{4}:\w\w:\w\w\.\d|\d%|(?:total|used|number|usage|mem) ?:"
+    r"[|{}]|[+=]-?-?[-=]{3}|/dev/|\d{4}:\w\w:\w\w\.\d|\d%|"
+    r"(?:total|used|number|usage|mem|memsize) ?:"
 )
 _ASSIGNMENT = r"""\b([A-Z][A-Z0-9_]{2,60})=("[^"\n]*"|'[^'\n]*'|\S+)"""
 # What follows the first "=" in a comparison, or in a requirement of pip or of conda.

@@ -23,6 +23,12 @@ _PLAIN_WORDS = r"""(?:(?<!\S)[^\s\[\]{}=@|"]+ )*[^\s\[\]{}=@|"]*$"""
 _TABLE_MARK = rf"(?i:smi)[ -]\d|Driver Version|{BUS}|Processes:|Process ?(?:id|name)"
 _TABLE_ROW = rf"{_TABLE_MARK}|^[-+=| ]+$|\d ?(?:MiB|MB|%)|\d ?/ ?\d|N/A|ERR!|No running|MIG dev"
 _PROCESS_NAME = r" (?:C|G|C\+G|M|M\+C) (.+) (?:\d+ ?MiB|N/A)|(\S*(?:\.\.\.|[a-z]/|/[a-z]{2})\S*)"
+# The entries that the vendors' readers take from `rocm-smi --json` and `xpu-smi discovery -j`.
+_VENDOR_JSON = (
+    r'(?i)"(?:card\d+|device_list|device_id)" ?:(?: ?\d+)?|'
+    r'"(?:device[ _]name|card series|driver version|'
+    r'pci bus|pci_bdf_address|VRAM Total (?:Used )?Memory \(B\))" ?: ?"[^"]{1,80}"'
+)
 _NEARBY_LINES = 10
 # The search for the lines that a verdict needs stops after judging this much.
 _MOST_TRIALS, _MOST_CHARACTERS = 200, 600_000
@@ -30,6 +36,8 @@ _MOST_TRIALS, _MOST_CHARACTERS = 200, 600_000
 
 def used_text(ticket: Ticket, report: Json, judge: Callable[[str], Json]) -> str:
     """`report` is the verdict on `ticket`, which has noted what was used to reach it."""
+    if report["devices"]:
+        list(ticket.matches(_VENDOR_JSON))  # This notes them as used.
     used, quoted = ticket.used_by_line(), _quoted(report)
     kept = {number: _without_values(ticket.lines[number], []) for number in _table_rows(ticket)}
     for number, spans in used.items():
@@ -141,7 +149,7 @@ def _unused_values(line: str, used: Sequence[Span]) -> Iterator[Span]:
 
     yield from in_literals(0, len(line), 0)
     yield from filter(is_unused, bare_values(line))
-    if line.startswith("|"):
+    if line.startswith("|") and not re.search(BUS, line):  # A row with an address is a device's.
         yield from (found.span(found.lastindex or 1) for found in re.finditer(_PROCESS_NAME, line))
 
 
