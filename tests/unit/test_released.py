@@ -17,6 +17,9 @@ from tests.releases import RELEASES, describe, flags_in
 VERSIONS = sorted(folder.name for folder in RELEASES.iterdir())
 PROMISES = {v: json.loads((RELEASES / v / "promises.json").read_text()) for v in VERSIONS}
 REPORTS = sorted(RELEASES.glob("*/reports/*.json"))
+# Verdicts of a release that its own captures do not bear out. 0.1.0 called a lone idle fork a
+# leak, but a healthy daemon gives the same captures, so that process is now only a suspect.
+CORRECTED = {("0.1.0", "ps-leak"): ("ok", [("memory.unaccounted", "info", [])])}
 
 
 def promised(part):
@@ -173,10 +176,11 @@ def verdicts(report):
 def test_a_saved_report_opens_with_the_same_findings_and_fields(path):
     saved = json.loads(path.read_text())
     report = report_of(doctor("triage", "--json", path))
-    assert verdicts(report) == verdicts(saved)
+    expected = CORRECTED.get((path.parts[-3], path.stem), (saved["status"], verdicts(saved)))
+    assert (report["status"], verdicts(report)) == expected
     assert (saved["status"] == "ok") == path.stem.endswith("healthy")
     assert saved.keys() <= report.keys()
-    for field in "schema_version", "status", "driver_version":
+    for field in "schema_version", "driver_version":
         assert report[field] == saved[field]
     assert len(report["devices"]) == len(saved["devices"])
     for old, new in zip(saved["devices"], report["devices"]):
