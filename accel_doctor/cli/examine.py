@@ -22,7 +22,7 @@ def load_registry(command: str | None = None) -> Registry:
     plugins = find_plugins()
     command = None if plugins else command  # a plugin may ask for any fact
     registry = Registry(command)
-    if command in (None, "triage"):  # first, so that pasted text outranks a report beside it
+    if command in (None, "triage"):
         registry.add_folder("accel_doctor.parsers.tickets")
     if command != "triage":
         registry.add_folder("accel_doctor.probes")

@@ -122,6 +122,12 @@ class KernelLog(NamedTuple):
     other_lines: tuple[str, ...]
 
 
+class PastedKernelLog(NamedTuple):
+    """The driver's lines in pasted text. A saved report beside that text has its own `KernelLog`."""
+
+    log: KernelLog
+
+
 class Toolkit(NamedTuple):
     """One installed CUDA toolkit."""
 

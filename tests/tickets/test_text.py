@@ -7,6 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from accel_doctor.engine.inputs import decode
+from accel_doctor.facts.tickets import Ticket
+from accel_doctor.parsers.tickets.text import failure
 from accel_doctor.report import markdown
 from accel_doctor.tickets.excerpt import excerpt
 from tests.machines import DATA, registry
@@ -133,3 +135,9 @@ def test_a_ticket_is_found_in_the_middle_of_a_large_log(path):
 def test_no_splice_of_tickets_breaks_a_parser_or_a_check(first, second, cut, insert):
     report = triage(first.read_text("utf-8")[:cut] + insert + second.read_text("utf-8")[cut // 2 :])
     assert report["status"] == "ok" or report.problems  # Report itself fails on our exceptions
+
+
+@pytest.mark.parametrize(("listed", "finds_none"), [("[]", True), ("[0]", False)])
+def test_a_machine_that_only_has_one_gpu_does_not_have_none(listed, finds_none):
+    ticket = Ticket(f"You requested gpu: [0, 1] But your machine only has: {listed}")
+    assert bool(failure.function(ticket).no_device) == finds_none

@@ -6,7 +6,7 @@ import re
 
 from accel_doctor.api import Json, Sign, parser, pattern, sign
 from accel_doctor.facts.host import Environment, Host
-from accel_doctor.facts.nvidia import KernelLog
+from accel_doctor.facts.nvidia import KernelLog, PastedKernelLog
 from accel_doctor.facts.tickets import Ticket
 from accel_doctor.knowledge.variables import KNOWN_NAME
 from accel_doctor.parsers import kernel_log
@@ -106,9 +106,14 @@ def host(capture: Json, ticket: Ticket) -> Host:
 
 
 @parser()
-def pasted_kernel_log(ticket: Ticket) -> KernelLog:
+def pasted_kernel_log(ticket: Ticket) -> PastedKernelLog:
     lines = [line for line in ticket.lines if "NVRM:" in line]
     log: KernelLog = kernel_log.kernel_log.function({"lines": lines})
     for event in {event.code: event for event in log.xids}.values():
         ticket.use(event.line.partition(",")[0])
-    return log
+    return PastedKernelLog(log)
+
+
+@parser("ticket", rare=True)
+def the_machines_kernel_log(capture: Json, pasted: PastedKernelLog) -> KernelLog:
+    return pasted.log

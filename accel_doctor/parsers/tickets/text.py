@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from accel_doctor.api import Json, parser, sign
+from accel_doctor.api import Json, parser, pattern, sign
 from accel_doctor.facts.tickets import Failure, Ticket, shortened
 
 NO_DEVICE = sign(
@@ -38,12 +38,12 @@ NO_DEVICE = sign(
     "No GPU/TPU found",
     "Falling back to cpu",
     "Skipping registering GPU devices",
-    "your machine only has: []",
     "CUDA device is not set properly",
     "torch.cuda.device_count() 0",
     "torch.cuda.device_count() is 0",
     "Torch not compiled with CUDA enabled",
 )
+NO_DEVICE_LISTED = pattern(r"your machine only has: \[\]", "only has:")
 DEVICE_WORKS = sign(
     "CUDA available: True",
     "CUDA available: Yes",
@@ -85,6 +85,6 @@ def failure(ticket: Ticket) -> Failure:
         number = len(ticket.lines) - 1 - ticket.lines[::-1].index(own[-1])
         ticket.use(raised_at[0], number)
         ticket.messages.add(number)
-    no_device = ticket.shows(NO_DEVICE)
+    no_device = ticket.shows(NO_DEVICE) or ticket.shows(NO_DEVICE_LISTED)
     works = "" if no_device else ticket.shows(DEVICE_WORKS)
     return Failure(no_device, works, shortened(own[-1]) if own else "")

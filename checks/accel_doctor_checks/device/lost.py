@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from accel_doctor.api import Fix, Outcome, Rule, Verdicts, check, sign, ticket_check
 from accel_doctor.facts.devices import Inventory
 from accel_doctor.facts.host import Environment, Host
-from accel_doctor.facts.nvidia import KernelLog, NvidiaStack
+from accel_doctor.facts.nvidia import KernelLog, NvidiaStack, PastedKernelLog
 from accel_doctor.facts.tickets import Ticket
 from accel_doctor.facts.vendors import Stack
 from accel_doctor.knowledge.error_codes import NVML_GPU_LOST, nvml_error
@@ -88,11 +88,11 @@ def in_a_log(
     ticket: Ticket,
     host: Host,
     environment: Environment,
-    log: KernelLog,
+    pasted: PastedKernelLog,
     inventories: list[Inventory] | None,
 ) -> Verdicts:
     lines = [ticket.shows(MESSAGES)]
-    lines += [event.line for event in log.xids[-3:] if event.code == FALLEN_OFF_THE_BUS]
+    lines += [event.line for event in pasted.log.xids[-3:] if event.code == FALLEN_OFF_THE_BUS]
     for inventory in inventories or ():
         lost = (device for device in inventory.devices if device.health == "lost")
         lines += [f"The table shows {device.label} in an error state." for device in lost]

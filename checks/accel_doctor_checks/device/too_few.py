@@ -8,6 +8,7 @@ from accel_doctor.facts.host import Host
 from accel_doctor.facts.nvidia import NvidiaStack
 from accel_doctor.facts.tickets import Ticket
 from accel_doctor.facts.torch import TorchLibraries
+from accel_doctor.knowledge.frameworks import TITLES
 from accel_doctor_checks.common.nvidia_evidence import libcuda_absent
 
 RULE = Rule(
@@ -18,7 +19,7 @@ RULE = Rule(
     cause="A mask, a scheduler or a container hides some, or a card has failed.",
     fix="Mend the finding above it, if there is one. Otherwise compare with the PCI bus.",
     ignore_when="The expected number is wrong for this node.",
-    listed_after=("device", "visibility", "python", "cuda", "cudnn", "torch"),
+    listed_after=("device", "visibility", "python", "cuda", "cudnn", "torch", *TITLES),
 )
 MESSAGES = sign(
     "number of required GPUs exceeds the total number of available GPUs",

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from accel_doctor.api import Fix, Rule, Severity, Verdicts, check, sign, ticket_check
 from accel_doctor.facts.host import Host
-from accel_doctor.facts.nvidia import KernelLog, NvidiaStack, XidEvent
+from accel_doctor.facts.nvidia import KernelLog, NvidiaStack, PastedKernelLog, XidEvent
 from accel_doctor.facts.tickets import Ticket
 from accel_doctor.knowledge.xid import FOLLOW_UPS, UNLISTED, XIDS, needs_reset
 from accel_doctor_checks.common.device_fixes import reboot
@@ -47,9 +47,9 @@ def on_this_machine(
 
 
 @ticket_check(RULE)
-def in_a_log(ticket: Ticket, host: Host, log: KernelLog) -> Verdicts:
+def in_a_log(ticket: Ticket, host: Host, pasted: PastedKernelLog) -> Verdicts:
     job_error = ticket.shows(MESSAGES)
-    if events := ranked(log.xids):
+    if events := ranked(pasted.log.xids):
         worst = events[0]
         if is_serious(worst):
             job_error = job_error or ticket.shows(CUDA_FAILED)

@@ -6,6 +6,7 @@ from accel_doctor.api import Fix, Outcome, Rule, Verdicts, check, pattern, sign,
 from accel_doctor.facts.host import Environment
 from accel_doctor.facts.tickets import Listing, Ticket
 from accel_doctor.facts.vendors import SmiReading
+from accel_doctor.knowledge.frameworks import TITLES
 from accel_doctor_checks.common.masks import MASK
 from accel_doctor_checks.common.scripts import Trace, line_of
 from accel_doctor_checks.common.wording import counted
@@ -20,7 +21,7 @@ RULE = Rule(
     fix="Use the numbers after masking, and no more ranks than visible devices.",
     ignore_when="The script will run on another machine, or under another mask.",
     sources="CUDA Programming Guide, environment variables.",
-    listed_after=("visibility", "cuda", "cudnn", "torch"),
+    listed_after=("visibility", "cuda", "cudnn", "torch", *TITLES),
 )
 MESSAGES = sign(
     "invalid device ordinal",

@@ -1,7 +1,9 @@
 import pytest
 
 from accel_doctor.knowledge.xid import XIDS
-from tests.machines import Machine
+from accel_doctor.report.build import build_report
+from tests.machines import Machine, registry
+from tests.reports import Report
 from tests.rules.cases import Cases
 from tests.support.setups import XID_79
 from tests.tickets.pasted import triage
@@ -76,3 +78,11 @@ class TestXid(Cases):
     )
     def test_the_summary_names_the_cause_and_not_what_followed(self, lines, named):
         assert f"Xid {named}:" in triage("\n".join(lines)).finding(self.rule)["summary"]
+
+
+@pytest.mark.parametrize("comment", ["my dataloader is slow", "CUDA out of memory"])
+def test_text_beside_a_report_does_not_hide_the_reports_xid(comment):
+    captures = Machine().logged("NVRM: Xid (PCI:0000:17:00): 48, pid=1, DBE").captures
+    captures["comments"] = {"text": comment}
+    report = Report(build_report(registry(), captures, *registry().parts_of("run", "triage")))
+    assert "10 min ago" in report.text("device.xid")
