@@ -123,7 +123,7 @@ class KernelLog(NamedTuple):
 
 
 class PastedKernelLog(NamedTuple):
-    """The driver's lines in pasted text. A saved report beside that text has its own `KernelLog`."""
+    """The driver's lines in pasted text. A report beside that text has its own `KernelLog`."""
 
     log: KernelLog
 
