@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from accel_doctor import api
 from tests.e2e.rig import ROOT, doctor, report_of
 
 PAGE = (ROOT / "docs/plugins.md").read_text(encoding="utf-8")
@@ -32,6 +33,10 @@ def triage(with_plugin, tmp_path):
         return report_of(with_plugin(source, "triage", "--json", tmp_path / "log"))
 
     return run
+
+
+def test_the_page_names_all_of_the_api():
+    assert [name for name in api.__all__ if not re.search(rf"\b{name}\b", PAGE)] == []
 
 
 @pytest.mark.parametrize("message", [QUOTA, "写入失败：超出磁盘配额", "lfs: 103% of quota used"])
