@@ -24,6 +24,8 @@ test: .venv/installed ## Run every test that needs no special set-up
 SWEEPS = test_parser_properties \
 	or test_a_reboot_or_reset_comes_first_only_where_the_evidence_needs_it \
 	or test_the_output_for_every_rule \
+	or test_no_fault_at_all \
+	or test_no_splice_of_tickets \
 	or test_the_shared_report_of_every_ticket_gives_the_same_findings \
 	or test_a_public_ticket_gets_its_label_however_it_was_saved
 

@@ -53,8 +53,10 @@ class Resolver:
 
     def _value(self, need: Need) -> Any:
         facts = self.gather(need.kind)
-        if facts or need.optional:
-            return facts if need.gathered else next(iter(facts), None)
+        if facts:
+            return facts if need.gathered else facts[0]
+        if need.optional:
+            return [] if need.gathered else None
         none: Outcome = _NeverLooked("not-applicable", f"there is no {need.kind.__name__}")
         if need.kind not in self._registry.parsers:
             none = Outcome.undetermined(f"nothing provides {need.kind.__name__}")

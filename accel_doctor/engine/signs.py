@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import NamedTuple
 
 _LETTERS_AND_DIGITS = bytes(byte | 32 if bytes([byte]).isalnum() else 32 for byte in range(256))
@@ -50,6 +51,7 @@ def patterns_of(sign: Sign) -> list[Sign]:
     return found
 
 
+@cache
 def is_in_words(phrase: str) -> bool:
     return not any(char.isalpha() and not char.isascii() for char in phrase)
 
@@ -65,7 +67,7 @@ def words_of(text: str) -> list[bytes]:
 
 def spans(phrase: str, words: bytes) -> Iterator[tuple[int, int]]:
     """Where a phrase stands in `words`, which has one blank before and after each word."""
-    first, *rest = (b" " + b" ".join(words_of(piece)) + b" " for piece in phrase.split("…"))
+    first, *rest = _pieces(phrase)
     # A progress bar's last digit may run into a message's first word.
     first = first[1:] if first[1:2].isalpha() else first
     start = words.find(first)
@@ -74,6 +76,11 @@ def spans(phrase: str, words: bytes) -> Iterator[tuple[int, int]]:
         if end and not words[start - 1 : start + 1].isalpha():
             yield start, end
         start = words.find(first, start + 1)
+
+
+@cache
+def _pieces(phrase: str) -> tuple[bytes, ...]:
+    return tuple(b" " + b" ".join(words_of(piece)) + b" " for piece in phrase.split("…"))
 
 
 def _follow(pieces: Sequence[bytes], words: bytes, end: int) -> int | None:

@@ -81,8 +81,9 @@ class Evaluator(ABC):
         self.scope.names.update({name.id: None for name in stored})
         with self.perhaps():
             for child in ast.iter_child_nodes(node):
-                parts = [child.iter] if isinstance(child, ast.comprehension) else [child]
-                forget(*(self.value(part) for part in parts if isinstance(part, ast.expr)))
+                part = child.iter if isinstance(child, ast.comprehension) else child
+                if isinstance(part, ast.expr):
+                    forget(self.value(part))
         self.scope = outer
         return None
 

@@ -9,7 +9,7 @@ from tests.machines import judge, registry
 from tests.tickets.pasted import Pasted, triage
 
 # More than the start and the end that are kept of any log.
-_TRAINING = f"step 100 {'.' * 900}\n" * 130
+_TRAINING = f"step 100 {' ' * 900}\n" * 130
 
 
 class Cases:
