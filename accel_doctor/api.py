@@ -18,6 +18,7 @@ from accel_doctor.engine.model import (
 )
 from accel_doctor.engine.parts import (
     REPORTING_COMMANDS,
+    Groups,
     check,
     parser,
     probe,
@@ -37,6 +38,7 @@ __all__ = [
     "Diagnosis",
     "Finding",
     "Fix",
+    "Groups",
     "Json",
     "Outcome",
     "Request",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from itertools import groupby
 from typing import Any, NamedTuple
 
 from accel_doctor.engine.model import Finding, Outcome, Section, SetEnv, describe_exception
@@ -108,17 +109,18 @@ def _joined(findings: list[Finding]) -> list[Finding]:
 
 def _ordered(findings: list[Finding]) -> list[Finding]:
     """The worst first, then those that a log reports, then in the order of the checks."""
-    waiting = sorted(findings, key=_weight)
     ordered: list[Finding] = []
-
-    def has_to_wait(finding: Finding) -> bool:
-        peers = (f for f in waiting if _weight(f) == _weight(finding) and f.rule != finding.rule)
-        return any(peer.rule.is_among(finding.rule.listed_after) for peer in peers)
-
-    while waiting:
-        ordered.append(next((f for f in waiting if not has_to_wait(f)), waiting[0]))
-        waiting.remove(ordered[-1])
+    for _, equals in groupby(sorted(findings, key=_weight), _weight):
+        waiting = list(equals)
+        while waiting:
+            ordered.append(next((f for f in waiting if not _has_to_wait(f, waiting)), waiting[0]))
+            waiting.remove(ordered[-1])
     return ordered
+
+
+def _has_to_wait(finding: Finding, waiting: list[Finding]) -> bool:
+    others = (other.rule for other in waiting if other.rule != finding.rule)
+    return any(rule.is_among(finding.rule.listed_after) for rule in others)
 
 
 def _weight(finding: Finding) -> tuple[int, bool]:

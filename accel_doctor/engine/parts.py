@@ -69,6 +69,10 @@ class Topic(NamedTuple):
     needs: tuple[Need, ...]
 
 
+class Groups(dict[str, tuple[str, ...]]):
+    """A package's folders, each with the commands that load every module in it."""
+
+
 def probe(name: str, patience: Patience = "driver") -> Callable[[Function], Probe]:
     """Declare `function(context, *facts)`, which does I/O and returns a JSON object.
 

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable
 from importlib import import_module
 
 from accel_doctor.engine.model import Rule, UsageError
-from accel_doctor.engine.parts import Check, Need, Parser, Probe, Topic, View
+from accel_doctor.engine.parts import Check, Groups, Need, Parser, Probe, Topic, View
 from accel_doctor.engine.signs import Sign
 
 
@@ -25,15 +25,16 @@ class Registry:
         self._seen: set[int] = set()
 
     def add_module(self, name: str) -> None:
-        """Take a module's top-level parts, its `PARTS`, then those of the folders in its `GROUPS`.
+        """Take a module's top-level parts, its `PARTS`, then those of the folders in its `Groups`.
 
-        `GROUPS` names the commands that use each folder, since loading is most of a quick command's
+        `Groups` names the commands that use each folder, since loading is most of a quick command's
         time. A plugin may instead list `SUBMODULES`, with their commands in `USED_BY`.
         """
         module = import_module(name)
         for part in [*vars(module).values(), *getattr(module, "PARTS", ())]:
             self.add(part)
-        for group, commands in getattr(module, "GROUPS", {}).items():
+        groups = getattr(module, "GROUPS", None)  # A plugin may mean something else by that name.
+        for group, commands in groups.items() if isinstance(groups, Groups) else ():
             if self._is_wanted(commands):
                 self.add_folder(f"{name}.{group}")
         for submodule in getattr(module, "SUBMODULES", ()):

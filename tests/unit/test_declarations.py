@@ -3,6 +3,7 @@
 import pkgutil
 import sys
 from importlib import import_module
+from types import ModuleType
 
 import pytest
 
@@ -85,3 +86,18 @@ def test_what_a_log_reports_comes_before_what_is_inferred():
 def test_rules_that_name_each_other_are_both_kept(relation):
     findings = [rule(id_, **{relation: ("a",)}).error("", []) for id_ in ("a.x", "a.y")]
     assert sorted(order_of(*findings)) == ["a.x", "a.y"]
+
+
+def test_errors_that_wait_for_each_other_still_come_before_a_warning():
+    errors = [rule(id_, listed_after=("a",)).error("", []) for id_ in ("a.x", "a.y")]
+    assert order_of(*errors, rule("b.z").warning("", [])) == ["a.x", "a.y", "b.z"]
+
+
+@pytest.mark.parametrize("value", [["video", "render"], {"video": 44}])
+def test_a_plugin_may_have_its_own_constant_named_groups(value, monkeypatch):
+    plugin = ModuleType("site_checks")
+    plugin.GROUPS, plugin.judge = value, check(rule("site.groups"))(lambda: None)
+    monkeypatch.setitem(sys.modules, "site_checks", plugin)
+    registry = Registry()
+    registry.add_module("site_checks")
+    assert list(registry.rules) == ["site.groups"]
