@@ -1,7 +1,7 @@
 """The `schema` command."""
 
 from accel_doctor.cli.reporting import write_stdout
-from accel_doctor.knowledge.resources import resource
+from accel_doctor.engine.resources import resource
 
 
 def main() -> None:

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import pkgutil
-
 from accel_doctor.engine.model import Json
+from accel_doctor.engine.resources import resource
 
 
 def child_script(source: str) -> str:
@@ -14,8 +13,8 @@ def child_script(source: str) -> str:
     later hang or crash. `step(name, limit)` says what comes next, and whether the time limit for a
     "driver" or for an "import" applies to it.
     """
-    prelude = pkgutil.get_data("accel_doctor", "probes/children/prelude.py") or b""
-    return f"{prelude.decode()}\nrun(lambda: exec({source!a}, dict(tell=tell, step=step)))\n"
+    prelude = resource("probes/children/prelude.py")
+    return f"{prelude}\nrun(lambda: exec({source!a}, dict(tell=tell, step=step)))\n"
 
 
 def child_failure(capture: Json) -> str | None:

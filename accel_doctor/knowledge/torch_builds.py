@@ -12,8 +12,8 @@ from __future__ import annotations
 from functools import cache
 from typing import NamedTuple
 
+from accel_doctor.engine.resources import resource
 from accel_doctor.knowledge import versions
-from accel_doctor.knowledge.resources import resource
 from accel_doctor.knowledge.versions import Version
 
 COMPANIONS = ("torchvision", "torchaudio")

@@ -3,7 +3,7 @@
 Each is sent through `-c` behind `prelude.py`, so it imports the prelude for type checking only.
 """
 
-from accel_doctor.knowledge.resources import resource
+from accel_doctor.engine.resources import resource
 
 
 def script(name: str) -> str:

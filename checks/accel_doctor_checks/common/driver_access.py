@@ -20,6 +20,7 @@ NO_NVIDIA_MODULE = sign(
     "Make sure that the latest NVIDIA driver is installed and running",
     "Unable to load the kernel module 'nvidia.ko'",
 )
+DOCKER_RUN = pattern(r"docker run\b", "docker run")
 NO_DRIVER_FOUND = sign("Found no NVIDIA driver")
 # Jobs that run on the CPU print these too, and carry on.
 NO_LIBRARY = sign(

@@ -21,6 +21,7 @@ from accel_doctor.facts.tickets import Failure, Ticket
 from accel_doctor.facts.vendors import SmiReading, Stack, Vendor
 from accel_doctor.knowledge.error_codes import CudaError, NvmlError
 from accel_doctor_checks.common.driver_access import (
+    DOCKER_RUN,
     NO_AMD_GPU_PASSED_IN,
     NO_NVIDIA_GPU_PASSED_IN,
     NO_NVIDIA_MODULE,
@@ -68,7 +69,6 @@ NO_TOOLKIT = sign(
     "with capabilities: [[gpu]]",
 )
 ACCESS_REVOKED = sign("Failed to initialize NVML: Unknown Error")
-DOCKER_RUN = pattern(r"docker run\b", "docker run")
 GPU_OPTION = pattern(
     r"--gpus|--runtime|--device|nvidia-docker|CDI",
     *("--gpus", "--runtime", "--device", "nvidia-docker", "CDI"),

@@ -10,6 +10,7 @@ from accel_doctor.facts.loaders import Loaders, ResourceLimits, Watch
 from accel_doctor.facts.python import Interpreter
 from accel_doctor.facts.tickets import Ticket
 from accel_doctor_checks.common.dataloader_plan import Plan
+from accel_doctor_checks.common.driver_access import DOCKER_RUN
 from accel_doctor_checks.common.wording import size
 from accel_doctor_checks.dataloader._fixes import SMALLER_LOADER, fewer_workers, smaller_plan
 from accel_doctor_checks.dataloader._messages import KILLED, death_message
@@ -49,7 +50,6 @@ MESSAGES = sign(
 BUS_ERROR = pattern(r"^Bus error", "Bus error")
 NO_SPACE = pattern(r"Errno 28\] No space left on device$", "No space left on device")
 DEFAULT_SIZE_IN_DF = pattern(r"\b64M .{0,200}/dev/shm$", "/dev/shm")
-DOCKER_RUN = pattern(r"docker run\b", "docker run")
 SIZE_OPTION = pattern(r"shm[-_]size|ipc[= ]host", "shm-size", "shm_size", "ipc=host", "ipc host")
 SIZE_IN_GIB = pattern(r"shm[-_]size\W{1,3}(\d{1,4})[gG]", "shm-size", "shm_size")
 WORKER_RAISED = pattern(r"[Cc]aught \w+ (?:in|with)", "caught ")

@@ -11,6 +11,7 @@ from accel_doctor.facts.torch import TorchBuild
 from accel_doctor.facts.vendors import Stack
 from accel_doctor_checks.common.build_messages import NO_LIBCUDA, raised_by
 from accel_doctor_checks.common.cuda_builds import gpu_names
+from accel_doctor_checks.common.driver_access import NO_DRIVER_FOUND
 from accel_doctor_checks.common.symptoms import OF_A_WRONG_BUILD
 from accel_doctor_checks.torch._builds import build_fixes, lacks_gpu_support, vendor_verdicts
 
@@ -24,7 +25,6 @@ RULE = Rule(
     sources="torch/version.py of the install.",
     explains=OF_A_WRONG_BUILD,
 )
-WANTS_NVIDIA = sign("Found no NVIDIA driver")
 WANTS_AMD = sign("No HIP GPUs are available")
 
 _PCI_VENDOR_OF = {"rocm": "1002", "xpu": "8086"}
@@ -60,7 +60,7 @@ def in_a_log(ticket: Ticket, setup: Setup, failure: Failure) -> Verdicts:
         quote = failure.no_device if backend in _PCI_VENDOR_OF else ticket.shows(WANTS_AMD)
         summary = "This torch is not a CUDA build, and the GPU is NVIDIA's."
     elif setup.other_vendor and not failure.is_elsewhere:
-        quote = ticket.shows(WANTS_NVIDIA) or raised_by("torch", ticket, NO_LIBCUDA, setup)
+        quote = ticket.shows(NO_DRIVER_FOUND) or raised_by("torch", ticket, NO_LIBCUDA, setup)
         summary = f"This is a CUDA build, and the GPU is {setup.other_vendor.title}'s."
     else:
         return
