@@ -6,7 +6,7 @@ import struct
 import zlib
 
 import pytest
-from PIL import Image
+from PIL import ExifTags, Image
 
 from tests.e2e.rig import DOCTOR, NO_GPU, doctor, execute, report_of
 from tests.e2e.shell import numbers, report, shell
@@ -49,6 +49,14 @@ def test_each_format_is_measured(name, mode, options, tmp_path):
     found = scan(tmp_path)
     assert found["captures"]["images"]["largest"] == [[str(tmp_path / name), 321, 123]]
     assert about_images(found) == []
+
+
+def test_a_photo_taken_sideways_has_the_size_that_pillow_decodes(tmp_path):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    Image.new("RGB", (321, 123)).save(path := tmp_path / "sideways.jpg", exif=exif)
+    with Image.open(path) as image:
+        assert scan(tmp_path)["captures"]["images"]["largest"] == [[str(path), *image.size]]
 
 
 def test_huge_and_broken_files_among_ordinary_trouble(tmp_path):

@@ -15,6 +15,9 @@ from accel_doctor.engine.context import Progress
 _EXTENSIONS = tuple(b".jpg .jpeg .png .bmp .gif .tif .tiff .webp .ppm .pgm .jp2".split())
 _KEPT, _SHOW_EVERY = 10, 200
 _PRECISION_BITS = 6
+# Pillow decodes an image at its stored size. imagesize 2 would also read the EXIF orientation,
+# which takes a quarter of its time. Python 3.9 gets imagesize 1, which has no such option.
+_AS_STORED = {} if imagesize.__version__.startswith("1.") else {"exif_rotation": False}
 
 
 class ImageScan:
@@ -66,7 +69,8 @@ class ImageScan:
     def _measure(self, entry: os.DirEntry[bytes]) -> None:
         try:
             # Opening a pipe would block. A bytes path is never taken for a URL.
-            width, height = map(int, imagesize.get(entry.path)) if entry.is_file() else (-1, -1)
+            size = imagesize.get(entry.path, **_AS_STORED) if entry.is_file() else (-1, -1)
+            width, height = map(int, size)
         except Exception:  # the library raises whatever a damaged header leads to
             width = height = -1
         pixels = width * abs(height)  # a top-down bitmap has a negative height
