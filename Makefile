@@ -20,11 +20,20 @@ help: ## List these targets
 test: .venv/installed ## Run every test that needs no special set-up
 	$(DEV)/pytest -n 2 $(ARGS)
 
-# These tests go through every rule or every ticket, or generate inputs. They would double the time.
+# These tests go through every rule, ticket or command, or generate inputs. `make test` runs them.
 SWEEPS = test_parser_properties \
 	or test_a_reboot_or_reset_comes_first_only_where_the_evidence_needs_it \
 	or test_the_output_for_every_rule \
 	or test_no_fault_at_all \
+	or test_no_fix_at_all \
+	or test_a_secret_near_an_error_is_not_kept \
+	or test_a_planted_name_or_secret \
+	or test_a_command_line_is_accepted \
+	or test_a_saved_report_gives_the_findings_of_the_live_run \
+	or test_a_saved_report_opens_with_the_same_findings_and_fields \
+	or test_every_published_table_gives_its_devices \
+	or test_a_ticket_is_found_in_the_middle_of_a_large_log \
+	or test_indices_are_read_as_torch_reads_them \
 	or test_no_splice_of_tickets \
 	or test_the_shared_report_of_every_ticket_gives_the_same_findings \
 	or test_a_public_ticket_gets_its_label_however_it_was_saved
