@@ -3,7 +3,7 @@
 from accel_doctor.engine.charts import chart
 from accel_doctor.engine.children import child_failure, child_script
 from accel_doctor.engine.context import Context, Request
-from accel_doctor.engine.diagnosis import Diagnosis
+from accel_doctor.engine.diagnosis import Diagnosis, Ignored
 from accel_doctor.engine.model import (
     Finding,
     Fix,
@@ -46,6 +46,7 @@ __all__ = [
     "Finding",
     "Fix",
     "Groups",
+    "Ignored",
     "Json",
     "Outcome",
     "Request",

@@ -39,7 +39,7 @@ def collect(
     target: Target,
     runner: Runner,
 ) -> dict[str, Json]:
-    probes = registry.probes_for(needs)
+    probes = registry.probes_for(needs, request.depth == "deep")
     context, display = Context(request, target, runner, Progress()), Display()
 
     def show(pending: list[str]) -> None:

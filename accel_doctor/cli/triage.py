@@ -15,6 +15,7 @@ from accel_doctor.facts.host import Identity
 from accel_doctor.facts.tickets import Ticket
 from accel_doctor.tickets.cleaning import COLOUR_CODES, cleaned, relevant
 from accel_doctor.tickets.last_run import last_runs
+from accel_doctor.tickets.listings import listing_lines
 from accel_doctor.tickets.own_output import split_own_output
 from accel_doctor.tickets.reading import Input, read_all
 from accel_doctor.tickets.roll_call import roll_call
@@ -64,7 +65,7 @@ def captures_of(
         texts.append(cleaned(text, keep_ranks=True, rank=found.rank))
         own_outputs += [] if shown is None else [shown]
     text, needed = last_runs(texts, exit_status)
-    kept = [relevant(text, signs, needed)]
+    kept = [relevant(text, signs, needed | listing_lines(text))]
     kept += roll_call(text, (found.rank for found in inputs if found.rank is not None))
     findings = {found["id"]: found for shown in own_outputs for found in shown}
     return {

@@ -41,6 +41,8 @@ class Request(NamedTuple):
     path: str | None = None  # the dataset, checkpoint or script
     nodes: int | None = None
     launcher: Json | None = None  # the launcher in a wrapped job, and its options
+    hardware: bool = False  # only driver, devices and fabric are examined
+    expect_idle: bool = False
 
 
 class Progress:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -17,6 +17,17 @@ _STATES = ("failed", "undetermined", "passed", "not-applicable")
 class Diagnosis(NamedTuple):
     findings: list[Finding]
     outcomes: dict[str, Outcome]
+
+    def health_of(self, vendor: str, index: int) -> str:
+        """The word of the first finding that holds this device to be faulty, or "ok"."""
+        about_it = (f.rule.health for f in self.findings if (vendor, index) in f.devices)
+        return next(about_it, "ok")
+
+
+class Ignored(NamedTuple):
+    """The ids of the findings that the user accepts."""
+
+    ids: Collection[str]
 
 
 def judge(checks: Iterable[Check], resolver: Resolver) -> Diagnosis:
@@ -47,7 +58,8 @@ def sections(part: View | Topic, resolver: Resolver, *leading: str) -> list[Sect
 def cause_of(symptom: Finding, findings: Iterable[Finding]) -> Finding | None:
     for finding in findings:
         rule = finding.rule
-        explains = symptom.rule.is_among(rule.explains) or rule.is_among(symptom.rule.symptom_of)
+        causes = (*symptom.rule.symptom_of, symptom.caused_by)
+        explains = symptom.rule.is_among(rule.explains) or rule.is_among(causes)
         # A mere warning about the machine is no reason to drop the line that a job died with.
         is_too_weak = finding.severity == "info" or (
             finding.severity == "warning"

@@ -49,6 +49,8 @@ class Finding(NamedTuple):
     pids: tuple[int, ...] = ()
     reported: bool = False  # it rests on an error message, and not on the facts behind it
     tentative: bool = False  # it stands only when nothing firmer was found
+    devices: tuple[tuple[str, int], ...] = ()  # vendor and index of those that it holds faulty
+    caused_by: str = ""  # the id of a rule that explains this finding, though not all of its kind
 
     def about(self, pids: Iterable[int]) -> Finding:
         """The same finding, with the processes that it concerns."""
@@ -62,6 +64,7 @@ class Rule(NamedTuple):
     says the same from the other side. A `last_resort` rule is dropped altogether when its cause
     fires. `listed_after` names rules that come first at the same severity without being a cause.
     Each of the three takes ids and groups. `verdict` is that of a job that ended of this fault.
+    `health` is the word that the report gives the `devices` of its findings.
     """
 
     id: str
@@ -76,6 +79,7 @@ class Rule(NamedTuple):
     symptom_of: tuple[str, ...] = ()
     listed_after: tuple[str, ...] = ()
     verdict: Blame = "environment"
+    health: str = "faulty"
 
     def is_among(self, names: Collection[str]) -> bool:
         return self.id in names or self.id.partition(".")[0] in names

@@ -38,6 +38,7 @@ class Probe(NamedTuple):
     function: Function
     needs: tuple[Need, ...]
     patience: Patience
+    only_deep: bool = False
 
 
 class Parser(NamedTuple):
@@ -73,13 +74,16 @@ class Groups(dict[str, tuple[str, ...]]):
     """A package's folders, each with the commands that load every module in it."""
 
 
-def probe(name: str, patience: Patience = "driver") -> Callable[[Function], Probe]:
+def probe(
+    name: str, patience: Patience = "driver", only_deep: bool = False
+) -> Callable[[Function], Probe]:
     """Declare `function(context, *facts)`, which does I/O and returns a JSON object.
 
     `patience` is how long the engine waits for it: `--timeout`, the longer limit for imports,
-    or for as long as the probe's own children may run.
+    or for as long as the probe's own children may run. Without `--deep`, nothing is collected
+    for the sake of a probe that is `only_deep`.
     """
-    return lambda function: Probe(name, function, _needs(function, skip=1), patience)
+    return lambda function: Probe(name, function, _needs(function, skip=1), patience, only_deep)
 
 
 def parser(capture: str | None = None, rare: bool = False) -> Callable[[Function], Parser]:

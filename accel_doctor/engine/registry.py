@@ -83,7 +83,7 @@ class Registry:
         else:
             self.topics.append(part)
 
-    def probes_for(self, needs: Iterable[Need]) -> list[Probe]:
+    def probes_for(self, needs: Iterable[Need], deep: bool = True) -> list[Probe]:
         """The probes that these needs rest on, directly or through other facts."""
         found: dict[str, Probe] = {}
         pending, seen = [need.kind for need in needs], set()
@@ -94,9 +94,10 @@ class Registry:
             seen.add(kind)
             for parser in self.parsers.get(kind, ()):
                 pending += [need.kind for need in parser.needs]
-                if parser.capture in self.probes:
-                    found[parser.capture] = self.probes[parser.capture]
-                    pending += [need.kind for need in found[parser.capture].needs]
+                if probe := self.probes.get(parser.capture or ""):
+                    found[probe.name] = probe
+                    if deep or not probe.only_deep:
+                        pending += [need.kind for need in probe.needs]
         return [probe for name, probe in self.probes.items() if name in found]
 
     def expand(self, selectors: Iterable[str]) -> set[str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Literal, NamedTuple
 
+from accel_doctor.facts.health import Readings
 from accel_doctor.knowledge.versions import Version
 
 Health = Literal["ok", "lost", "unresponsive", "denied"]
@@ -18,7 +19,10 @@ class DeviceProcess(NamedTuple):
 
 
 class Device(NamedTuple):
-    """`number` is the vendor tool's index, and `logical` the N that a framework gives it."""
+    """`number` is the vendor tool's index, and `logical` the N that a framework gives it.
+
+    `health` only says whether the driver reaches it. Rules judge its `readings`.
+    """
 
     number: int
     name: str | None = None
@@ -37,10 +41,15 @@ class Device(NamedTuple):
     prohibited: bool = False  # its compute mode allows no context
     partitions: tuple[str, ...] | None = None  # MIG instances; None when not partitioned
     kind: str = "GPU"
+    readings: Readings = Readings()
 
     @property
     def label(self) -> str:
         return f"{self.kind} {self.number}" + (f" ({self.name})" if self.name else "")
+
+    @property
+    def is_computing(self) -> bool:
+        return any(not process.graphics for process in self.processes)
 
     @property
     def free_mib(self) -> int | None:
@@ -66,3 +75,9 @@ class Inventory(NamedTuple):
     torch_type: str = "cuda"  # what torch calls its devices
     idle_mib: int = 0  # what its driver uses on an idle card
     lists_own_pids: bool = False  # in a pid namespace too, the driver's pids are the caller's
+
+
+class UnnumberedDevices(NamedTuple):
+    """NVIDIA GPUs in a paste that was cut, so that their indices are unknown."""
+
+    devices: tuple[Device, ...]

@@ -106,6 +106,8 @@ class SmokeResult(NamedTuple):
     failure: str | None = None
     relative_error: float = 0.0
     speedup: float | None = None
+    matmul_tflops: float | None = None  # in half precision on a GPU
+    copy_gb_s: float | None = None  # from pinned memory of the host
 
 
 class Smoke(NamedTuple):

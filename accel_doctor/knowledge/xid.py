@@ -57,13 +57,15 @@ XIDS = {
 FALLEN_OFF_THE_BUS = 79
 RECOVERY_ACTION = 154
 FOLLOW_UPS = (43, 45, RECOVERY_ACTION)  # logged after another Xid, which names the cause
-_NVLINK_ERRORS = (74, 144, 149)
+NVLINK_ERRORS = (74, 144, 149)
+MEMORY_ERRORS = (48, 63, 64, 92, 94, 95, 140)
+REMAP_FAILED = 64
 UNLISTED = Xid("not in this release's table", "Look it up in NVIDIA's Xid catalogue.")
 
 
 def needs_reset(code: int, line: str) -> bool:
     """The one classification of an Xid, for a machine and for a log. Some need their line."""
-    if code in _NVLINK_ERRORS:
+    if code in NVLINK_ERRORS:
         return bool(re.search(r"(?i)(?<!non-)\bfatal\b", line))
     if code == RECOVERY_ACTION:
         action = line.rpartition(" to ")[2]

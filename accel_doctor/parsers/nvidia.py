@@ -11,6 +11,7 @@ from accel_doctor.facts.nvidia import DriverOffers, Libcuda, NvidiaKernel, Nvml,
 from accel_doctor.knowledge import cuda, versions
 from accel_doctor.knowledge.error_codes import NVML_ACCESS_DENIED, NVML_GPU_LOST
 from accel_doctor.parsers.host import nodes
+from accel_doctor.parsers.nvml_health import readings
 
 _VENDOR = "10de"
 _MIB = 1 << 20
@@ -111,6 +112,7 @@ def _gpu(number: int, seen: Json, error: int | None) -> Device:
         exclusive=bool(seen["compute_mode"]) if "compute_mode" in seen else None,
         prohibited=seen.get("compute_mode") == _PROHIBITED,
         partitions=tuple(seen.get("mig_instances", ())) if seen.get("mig_mode") else None,
+        readings=readings(seen),
     )
 
 

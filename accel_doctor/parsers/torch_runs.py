@@ -133,4 +133,6 @@ def _smoke_result(device: str, run: Json) -> SmokeResult:
         failure=values.get("error") or (f"{run['step']}: {ended}" if ended else None),
         relative_error=max(values.get("relative_errors", {}).values(), default=0.0),
         speedup=values.get("speedup"),
+        matmul_tflops=values.get("matmul_tflops"),
+        copy_gb_s=values.get("copy_gb_s"),
     )

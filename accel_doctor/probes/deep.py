@@ -71,7 +71,7 @@ def _may_be_imported(package: CompiledPackage, has_torch: bool) -> bool:
     )
 
 
-@probe("smoke", patience="unlimited")
+@probe("smoke", patience="unlimited", only_deep=True)
 def smoke(
     context: Context,
     torch: TorchBuild,
@@ -99,7 +99,7 @@ def smoke(
 def must_leave_alone(gpu: Device) -> str | None:
     if gpu.health != "ok":
         return f"it is {gpu.health}"
-    computing = any(not process.graphics for process in gpu.processes)
+    computing = gpu.is_computing
     if gpu.exclusive and computing:
         return "another job has it in exclusive mode"
     if gpu.partitions:

@@ -34,12 +34,14 @@ def pynvml_folder() -> str | None:
 def nvml(context: Context) -> Json | Outcome:
     if not (folder := pynvml_folder()):
         return Outcome.undetermined("nvidia-ml-py is not installed beside accel-doctor")
-    capture = _ask_driver(context, script("nvml"), folder)
+    judges_health = context.request.command in ("run", "ps")
+    source = script("nvml_health", "nvml") if judges_health else script("nvml")
+    capture = _ask_driver(context, source, folder)
     if capture["status"] == "crashed":
         # One GPU's crash ended the queries about all of them. Ask again, one at a time.
         values = capture["values"]
         capture["retries"] = {
-            str(index): _ask_driver(context, script("nvml"), folder, str(index))
+            str(index): _ask_driver(context, source, folder, str(index))
             for index in range(values.get("system", {}).get("count", 0))
             if not values.get("gpus", {}).get(str(index), {}).get("done")
         }

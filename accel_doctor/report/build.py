@@ -6,7 +6,7 @@ import time
 from collections.abc import Collection, Iterable, Sequence
 
 from accel_doctor import __version__
-from accel_doctor.engine.diagnosis import cause_of, judge, sections
+from accel_doctor.engine.diagnosis import Diagnosis, Ignored, cause_of, judge, sections
 from accel_doctor.engine.model import Finding, Fix, Json, Outcome, Section
 from accel_doctor.engine.parts import Check, View
 from accel_doctor.engine.registry import Registry
@@ -38,7 +38,7 @@ def build_report(
         failed = {**captures.get("plugins", {}).get("failed", {}), **registry.load_failures}
         captures = {**captures, "plugins": {"failed": failed}}
     resolver = Resolver(registry, captures.get)
-    for fact in known:
+    for fact in (*known, Ignored(ignored)):
         resolver.provide(fact)
     diagnosis = judge([*shown_checks(captures, registry), *checks], resolver)
     job = None
@@ -64,7 +64,7 @@ def build_report(
         "redacted": False,
         "status": next((level for level in ("error", "warning") if level in severities), "ok"),
         "driver_version": next((i.driver_version for i in inventories if i.driver_version), None),
-        "devices": [_device(i.vendor, device) for i in inventories for device in i.devices],
+        "devices": [_device(i.vendor, d, diagnosis) for i in inventories for d in i.devices],
         "findings": [
             _finding(finding, heeded, shells_of(resolver)) for finding in heeded + silenced
         ],
@@ -94,16 +94,19 @@ def section_json(section: Section) -> Json:
     }
 
 
-def _device(vendor: str, device: Device) -> Json:
+def _device(vendor: str, device: Device, diagnosis: Diagnosis) -> Json:
+    judged = diagnosis.health_of(vendor, device.number)
     return {
         "vendor": vendor,
         "index": device.number,
         "logical_index": device.logical,
         "name": device.name,
-        "health": device.health,
+        "health": judged if device.health == "ok" else device.health,
         "uuid": device.uuid,
         "memory_used_mib": device.used_mib,
         "memory_total_mib": device.total_mib,
+        "utilization_percent": device.readings.utilization,
+        "temperature_c": device.readings.temperature,
         "processes": [{"pid": p.pid, "memory_mib": p.memory_mib} for p in device.processes],
     }
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from accel_doctor.engine.signs import Sign, blanked, is_in_words, patterns_of, words_of
 from accel_doctor.tickets.cleaning import COLOUR_CODES, cleaned
+from accel_doctor.tickets.listings import Listings
 from accel_doctor.tickets.waiting_lines import WaitingLines
 
 _END_BYTES = 96 << 10
@@ -20,13 +21,14 @@ _DIGITS, _HEX_DIGITS = b"0123456789", b"0123456789abcdef"
 def excerpt(blocks: Iterable[str], signs: list[Sign]) -> str:
     """Linear in the log: a block is searched only for the signs whose words or clues it has."""
     finder, waiting, kept, tail = _Finder(signs), WaitingLines(), [], b""
+    listings = Listings()
     for number, block in enumerate(blocks):
         block = re.sub(COLOUR_CODES, "", block) if "\x1b" in block else block
         data = tail[-_AFTER_BYTES:] + block.encode(errors="replace")
         windows = [(0, _END_BYTES)] if number == 0 else []
         windows += [(at - _BEFORE_BYTES, at + _AFTER_BYTES) for at in finder.phrases_in(data)]
         windows += [(at - _NEAR_BYTES, at + 3 * _NEAR_BYTES) for at in finder.patterns_in(data)]
-        windows += waiting.spans_in(data)
+        windows += [*waiting.spans_in(data), *listings.spans_in(data)]
         kept += [data[start:end] for start, end in _merged(windows)]
         tail = (tail + block[-_END_BYTES:].encode(errors="replace"))[-_END_BYTES:]
     return b"\n".join([*kept, tail]).decode(errors="replace")

@@ -20,11 +20,15 @@ from accel_doctor.vendors.tables import (
     found,
     leading,
     mib,
+    number_in,
     rows_of,
     with_processes,
+    with_readings,
 )
 
 _SIZE = r"(\d{1,9}(?:\.\d+)?) ([KMG]?B)\b"
+_DEGREES = r"(?<![\w.])(\d{1,3})(?:\.\d)? ?°?[Cc]\b"
+_MONITORED = ("GFX_UTIL", "GPU_TEMP", "DOUBLE_ECC")
 # Vega 20, Instinct and Navi. Processors' own graphics have other numbers.
 _COMPUTE_MODELS = ("66a", "73", "74", "75")
 
@@ -37,7 +41,11 @@ def read(text: str) -> SmiReading | None:
         rows = _processes(bottom, rf"(?m)^[| ]*({NUMBER}) +({NUMBER}) (.*)", position=1)
     elif "VRAM_USED" in text:
         top, _, bottom = text.partition("PROCESS INFO")
-        devices = _monitor(top[top.index("VRAM_USED") :]) if "VRAM_USED" in top else []
+        devices = (
+            _monitor(top[top.rfind("\n", 0, top.index("VRAM_USED")) + 1 :])
+            if "VRAM_USED" in top
+            else []
+        )
         rows = _processes(bottom, rf"(?m)^ *({NUMBER}) +\S+ +({NUMBER}) (.*)", position=2)
     elif '"card0"' in text:
         pieces = re.split(rf'"card({NUMBER})" ?:', text)
@@ -56,7 +64,12 @@ def read(text: str) -> SmiReading | None:
 def _summary(text: str) -> list[Device]:
     lines = rows_of(text)
     return [
-        device(number[0], title[2], title[1], second[-1])
+        with_readings(
+            device(number[0], title[2], title[1], second[-1]),
+            number_in(r"^(\d{1,3}) %", second[-1]),
+            number_in(_DEGREES, first[-1]),
+            number_in(rf"^(?:\d+ %|N/A) +(?:\d+ \S?C|N/A) +({NUMBER}) ", first[-1]),
+        )
         for first, second in zip(lines, lines[1:])
         if (title := re.fullmatch(rf"({BUS})\s+(.*)", first[0]))
         and (number := re.match(NUMBER, second[0]))
@@ -64,11 +77,16 @@ def _summary(text: str) -> list[Device]:
 
 
 def _monitor(text: str) -> list[Device]:
-    devices = []
+    devices, columns = [], text.partition("\n")[0].split()[1:]
     for number, rest in re.findall(rf"(?m)^ *({NUMBER}) +(.*)", text):
         if len(sizes := re.findall(_SIZE, rest)) == 2:
             used, total = (int(mib(*size)) for size in sizes)
-            devices.append(device(number, None, memory=f"{used} / {total}"))
+            cells = re.findall(r"(?<!\S)(?:N/A|\d{1,9}(?:\.\d+)?)(?!\S)", rest)  # less their units
+            row = dict(zip(columns, cells)) if len(columns) == len(cells) else {}
+            numbers = (number_in(r"^(\d+)", row.get(name, "")) for name in _MONITORED)
+            devices.append(
+                with_readings(device(number, None, memory=f"{used} / {total}"), *numbers)
+            )
     return devices
 
 
@@ -86,6 +104,11 @@ def _card(number: str, block: str) -> Device:
         return found(rf'(?i){key}"?:\s*"?([^"\n]+)', block)
 
     one = device(number, value("Device Name") or value("Card series"), found(f"({BUS})", block))
+    one = with_readings(
+        one,
+        number_in(r"^(\d{1,3})\b", value(r"GPU use \(%\)") or ""),
+        number_in(r"^(\d{1,3})\b", value(r"Temperature \(Sensor junction\) \(C\)") or ""),
+    )
     used, total = (value(rf"VRAM Total {word}Memory \(B\)") or "" for word in ("Used ", ""))
     if re.fullmatch(r"\d{1,18} \d{1,18}", f"{used} {total}"):
         return one._replace(used_mib=int(used) >> 20, total_mib=int(total) >> 20)
@@ -96,18 +119,23 @@ def _rocm_text(text: str) -> list[Device]:
     blocks: dict[str, list[str]] = {}
     for number, line in re.findall(rf"(?m)^ *GPU\[({NUMBER})\](.*)", text):
         blocks.setdefault(number, []).append(line)
-    concise = re.findall(rf"(?m)^ *({NUMBER}) .*% *$(?:\n *([A-Za-z].*))?", text)
+    concise = re.findall(rf"(?m)^ *({NUMBER}) (.*%) *$(?:\n *([A-Za-z].*))?", text)
     cards = [_card(number, "\n".join(lines)) for number, lines in blocks.items()]
-    return cards or [device(number, name.strip()) for number, name in concise]
+    return cards or [
+        with_readings(
+            device(number, name.strip()), number_in(r" (\d{1,3})%$", row), number_in(_DEGREES, row)
+        )
+        for number, row, name in concise
+    ]
 
 
 def _ask(run: Run) -> dict[str, Any]:
     runs = {"table": run()}
     if "ROCm System Management" in runs["table"]["output"]:
         options = ("--showproductname", "--showmeminfo", "vram", "--showbus", "--showdriverversion")
-        return {"numbers": run(*options, "--json"), **runs}
+        return {"numbers": run(*options, "--showtemp", "--showuse", "--json"), **runs}
     if runs["table"]["status"] in ("ok", "failed") and not read(runs["table"]["output"]):
-        runs["numbers"] = run("monitor", "-v")  # before ROCm 7 it prints its help instead
+        runs["numbers"] = run("monitor", "-t", "-u", "-e", "-v")  # before ROCm 7 it prints its help
     return runs
 
 

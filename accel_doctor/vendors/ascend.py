@@ -9,6 +9,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from accel_doctor.facts.devices import DeviceProcess
+from accel_doctor.facts.health import Readings
 from accel_doctor.facts.vendors import Install, SmiReading, Vendor
 from accel_doctor.vendors.tables import (
     BUS,
@@ -16,6 +17,7 @@ from accel_doctor.vendors.tables import (
     Rows,
     device,
     found,
+    number_in,
     plain_list,
     rows_of,
     with_processes,
@@ -37,6 +39,13 @@ def read(text: str) -> SmiReading | None:
         if re.fullmatch("[A-Za-z]{2,}", first[1]) and re.fullmatch(rf"{BUS}|NA", second[1]):
             # The last pair is HBM, where there is any.
             one = device(chip[2] or title[1], title[2], found(f"({BUS})", second[1]), second[2])
+            # Power, which may be no number, comes before the temperature.
+            readings = Readings(
+                utilization=number_in(r"^(\d{1,3})\s", second[2]),
+                temperature=number_in(r"^\S+\s+(\d{1,3})\b", first[2]),
+                condition=first[1],
+            )
+            one = one._replace(readings=readings)
             health = "lost" if first[1] == "Critical" else one.health
             chips[f"{title[1]} {chip[1]}"] = one._replace(health=health, reserved_mib=0)
     rows: Rows = [

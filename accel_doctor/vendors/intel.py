@@ -18,9 +18,12 @@ from accel_doctor.vendors.tables import (
     Rows,
     device,
     found,
+    number_in,
     plain_list,
     rows_of,
+    with_cells,
     with_processes,
+    with_readings,
 )
 
 _DISCRETE_MODELS = ("56", "0bd", "0b6", "e2")  # Arc A and Flex, Max, Arc B
@@ -69,7 +72,9 @@ def _summary(text: str) -> list[Device]:
                 if memory := "".join(row[1:2]):
                     break
                 name += f" {row[0]}"
-            devices.append(device(title[1], name.strip(), bus.group(), memory))
+            cells = [cell for row in lines[position : position + 4] for cell in row]
+            one = device(title[1], name.strip(), bus.group(), memory)
+            devices.append(with_cells(one, " | ".join(cells[1:])))
     return devices
 
 
@@ -87,7 +92,13 @@ def _discovered(text: str) -> list[Device]:
         name = found(r'(?:Device Name:|"device_name": *")([^|"\n]+)', block)
         total = found(rf"Memory Physical Size: *({NUMBER})", block)
         used = found(rf"GPU Memory Used \(MiB\) *\| *({NUMBER})", block)
-        one = device(number, name, found(f"({BUS})", block))
+        errors = re.findall(rf"(?:Cache|Mem) Errors Uncorrectable *\| *({NUMBER})", block)
+        one = with_readings(
+            device(number, name, found(f"({BUS})", block)),
+            number_in(r"(?:% utilization of|GPU Utilization \(%\)) *\| *(\d{1,3})", block),
+            number_in(r"GPU Core Temperature \(C\) *\| *(\d{1,3})", block),
+            sum(map(int, errors)) if errors else None,
+        )
         devices.append(
             one._replace(
                 total_mib=int(total) if total else None, used_mib=int(used) if used else None

@@ -18,9 +18,12 @@ from accel_doctor.vendors.tables import (
     device,
     found,
     is_closed,
+    number_in,
     plain_list,
     rows_of,
+    with_cells,
     with_processes,
+    with_readings,
 )
 
 # By number and not by class, which varies. Baidu's id also covers storage devices.
@@ -60,7 +63,8 @@ def _table(text: str) -> SmiReading:
     for first, second in zip(lines, [*lines[1:], []]):
         title = re.fullmatch(rf"({NUMBER})\s+(.*?)\s+\S+", first[0])
         if title and len(first) > 1 and (bus := re.match(BUS, first[1])):
-            devices.append(_xpu(title[1], title[2], bus.group(), "".join(second[1:2])))
+            one = _xpu(title[1], title[2], bus.group(), "".join(second[1:2]))
+            devices.append(with_cells(one, " | ".join([*first[1:], *second])))
     rows = []
     for line in bottom.splitlines():  # the name may be blank, so only the two ends are read
         if row := re.match(rf"[\s|]*({NUMBER})\s+\S+\s+\S+\s+({NUMBER})\s", line):
@@ -81,6 +85,8 @@ def _legacy_table(text: str) -> SmiReading:
             continue
         if "PCI Addr" in row:
             one = _xpu(row["DevID"], row.get("Model"), row["PCI Addr"], row.get("Memory", ""))
+            numbers = (number_in(r"^(\d{1,3})\b", row.get(key, "")) for key in ("UseRate", "Temp"))
+            one = with_readings(one, *numbers)
             health = "lost" if row.get("State") == "E" else one.health
             devices.append(one._replace(node=row.get("INODE"), health=health))
             serials += [row["SN"]] if "SN" in row else []
@@ -98,9 +104,9 @@ def _machine_readable(text: str) -> SmiReading:
     for bus, middle, model in re.findall(_MACHINE_ROW, text):
         fields = [bus, *middle.split()]
         if re.fullmatch(NUMBER, fields[2]):  # field 1 is the board, which may have two devices
-            devices.append(
-                _xpu(fields[2], model.strip('"'), bus, f"{fields[17]} / {fields[18]} MB")
-            )
+            one = _xpu(fields[2], model.strip('"'), bus, f"{fields[17]} / {fields[18]} MB")
+            numbers = (number_in(r"^(\d{1,3})$", fields[position]) for position in (19, 4))
+            devices.append(with_readings(one, *numbers))
             serials.append(fields[3])
     return SmiReading("numbers", None, tuple(devices), tuple(serials))
 
@@ -118,7 +124,13 @@ def _details(text: str) -> SmiReading:
         # The blocks carry no index. The minor stands in for it, and `-q` for all cards keeps order.
         number = minor.group() if minor and len(pieces) == 3 else str(position)
         pair = f"{value(memory, 'Used')} / {value(memory, 'Total')}"
-        one = _xpu(number, value(block, "Product Name"), bus, pair)
+        volatile = block.partition("Volatile")[2].partition("Aggregate")[0]
+        one = with_readings(
+            _xpu(number, value(block, "Product Name"), bus, pair),
+            number_in(r"Xpu\s*:\s*(\d{1,3}) %", block),
+            number_in(r"XPU Current Temp\s*:\s*(\d{1,3})", block),
+            number_in(rf"Uncorrectable\s*:\s*({NUMBER})", volatile),
+        )
         node = f"/dev/xpu{minor.group()}" if minor else None
         devices.append(one._replace(node=node, uuid=value(block, "XPU UUID")))
         serials += filter(None, [value(block, "Serial Number")])

@@ -6,7 +6,15 @@ import re
 
 from accel_doctor.facts.devices import Device, DeviceProcess
 from accel_doctor.facts.vendors import SmiReading, Vendor
-from accel_doctor.vendors.tables import BUS, NUMBER, device, found, is_closed, with_processes
+from accel_doctor.vendors.tables import (
+    BUS,
+    NUMBER,
+    device,
+    found,
+    is_closed,
+    with_cells,
+    with_processes,
+)
 
 # Over line ends too, since mail and web forms wrap the table.
 _ROW = (
@@ -55,7 +63,7 @@ def _table(text: str) -> list[Device]:
         rest = text[row.end() : following.start() if following else None][:400]
         memory = found(rf"({NUMBER} ?MiB\s*/\s*{NUMBER} ?MiB)", rest) or ""
         name = " ".join(row[2].split())
-        one = device(row[1], None if name == "ERR!" else name, row[3], memory)
+        one = with_cells(device(row[1], None if name == "ERR!" else name, row[3], memory), rest)
         broken = len(re.findall("ERR!", row.group() + rest.split("+-")[0])) >= 4
         devices.setdefault(one.number, one._replace(health="lost") if broken else one)
     return list(devices.values())

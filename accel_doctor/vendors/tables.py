@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from accel_doctor.facts.devices import Device, DeviceProcess
+from accel_doctor.facts.health import MemoryErrors, Readings
 
 BUS = r"[0-9A-Fa-f]{4,8}:[0-9A-Fa-f]{2}:[0-9A-Fa-f]{2}\.\d"
 NUMBER = r"\d{1,9}"
@@ -39,6 +40,27 @@ def device(number: str | int, name: str | None, bus: str | None = None, memory: 
     used, total = map(int, pairs[-1]) if pairs else (None, None)
     bus_id = bus.lower()[-12:] if bus else None
     return Device(int(number), name or None, bus_id=bus_id, used_mib=used, total_mib=total)
+
+
+def number_in(pattern: str, text: str) -> int | None:
+    digits = found(pattern, text)
+    return int(digits) if digits else None
+
+
+def with_readings(
+    one: Device, utilization: int | None, temperature: int | None, uncorrected: int | None = None
+) -> Device:
+    return one._replace(readings=Readings(utilization, temperature, MemoryErrors(uncorrected)))
+
+
+def with_cells(one: Device, text: str) -> Device:
+    """The readings in the layout of nvidia-smi, which others copy. `text` follows the bus id."""
+    return with_readings(
+        one,
+        number_in(r"Mi?B[^|]{0,20}\|\s*(\d{1,3})%", text),
+        number_in(r"(?<![\w.])(\d{1,3})C\s", text),
+        number_in(rf"\A[^|]{{0,40}}\|\s*({NUMBER})\s*\|", text),
+    )
 
 
 def with_processes(devices: Iterable[Device], rows: Rows, complete: bool) -> tuple[Device, ...]:

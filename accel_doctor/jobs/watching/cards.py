@@ -51,7 +51,8 @@ def _ask_drivers(runner: Runner, has_nvidia: bool) -> list[tuple[str, Device]]:
         registry.add_module(f"accel_doctor.probes.{name}")
         registry.add_module(f"accel_doctor.parsers.{name}")
     probes = registry.probes_for([Need(Nvml if has_nvidia else Stack, False, True)])
-    context = Context(Request(), Target(sys.executable, "own", {**os.environ}), runner, Progress())
+    target = Target(sys.executable, "own", {**os.environ})
+    context = Context(Request("watch"), target, runner, Progress())
     resolver = Resolver(registry, Probes(registry, probes, context).run().get)
     return [
         *(("nvidia", gpu) for nvml in resolver.gather(Nvml) for gpu in nvml.gpus),

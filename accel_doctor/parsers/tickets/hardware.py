@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from accel_doctor.api import Json, Outcome, parser, pattern, sign
-from accel_doctor.facts.devices import Device, Inventory
+from accel_doctor.facts.devices import Device, Inventory, UnnumberedDevices
 from accel_doctor.facts.host import Environment
 from accel_doctor.facts.masks import read_mask
 from accel_doctor.facts.nvidia import CudaPlatform, Visibility
@@ -14,6 +14,7 @@ from accel_doctor.facts.tickets import Failure, Listing, Ticket
 from accel_doctor.facts.vendors import SmiReading, Stack, Vendor
 from accel_doctor.knowledge import cuda, versions
 from accel_doctor.knowledge.gpu_models import models_in
+from accel_doctor.parsers.tickets.gpu_health import QueriedGpus, unnumbered, with_health
 from accel_doctor.parsers.vendors import inventory_of, real_driver
 from accel_doctor.vendors import MARKS, NODE_PREFIXES, vendor
 
@@ -50,7 +51,7 @@ def _others(text: str) -> list[tuple[Vendor, SmiReading]]:
     return [(maker, found) for maker in map(vendor, MARKS) if (found := maker.read(text))]
 
 
-def _nvidia(ticket: Ticket) -> SmiReading | None:
+def _nvidia(ticket: Ticket, queried: QueriedGpus) -> SmiReading | None:
     text = ticket.text
     reading = vendor("nvidia").read(text) or SmiReading("part", None, ())
     if not reading.devices:
@@ -66,18 +67,27 @@ def _nvidia(ticket: Ticket) -> SmiReading | None:
         whole = listed and ticket.search("GPU models and")  # others list what the mask leaves
         devices = tuple(Device(number, name) for number, name in listed.items())
         reading = reading._replace(layout="whole" if whole else "part", devices=devices)
+    if queried.are_all and not reading.devices:
+        reading = reading._replace(layout="whole")
     in_prose = {match[1] for match in ticket.matches(DRIVER)} if not _others(text) else set()
     driver = reading.driver_version or (in_prose.pop() if len(in_prose) == 1 else None)
     devices = tuple(
         gpu._replace(capability=next(iter(models_in(gpu.name or "")), ()))
-        for gpu in reading.devices
+        for gpu in with_health(reading.devices, queried, ticket)
     )
     return reading._replace(driver_version=driver, devices=devices) if driver or devices else None
 
 
 @parser("ticket", rare=True)
-def nvidia(capture: Json, ticket: Ticket) -> SmiReading | Outcome:
-    return _nvidia(ticket) or Outcome.undetermined("the ticket shows no NVIDIA GPU")
+def nvidia(capture: Json, ticket: Ticket, queried: QueriedGpus) -> SmiReading | Outcome:
+    return _nvidia(ticket, queried) or Outcome.undetermined("the ticket shows no NVIDIA GPU")
+
+
+@parser("ticket", rare=True)
+def without_an_index(
+    capture: Json, ticket: Ticket, queried: QueriedGpus, reading: SmiReading | None
+) -> UnnumberedDevices:
+    return unnumbered(reading.devices if reading else (), queried, ticket)
 
 
 @parser("ticket", rare=True)

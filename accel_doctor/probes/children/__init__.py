@@ -6,5 +6,6 @@ Each is sent through `-c` behind `prelude.py`, so it imports the prelude for typ
 from accel_doctor.engine.resources import resource
 
 
-def script(name: str) -> str:
-    return "\n".join(resource(f"probes/children/{part}.py") for part in ("prelude", name))
+def script(*names: str) -> str:
+    """The last name is the script's, and any before it are parts that it uses."""
+    return "\n".join(resource(f"probes/children/{part}.py") for part in ("prelude", *names))

@@ -1,4 +1,7 @@
-"""Asks NVML about each GPU. argv: the folder that holds pynvml, then the GPUs to ask (or all)."""
+"""Asks NVML about each GPU. argv: the folder that holds pynvml, then the GPUs to ask (or all).
+
+It asks about their health too if `nvml_health.py` is sent before it.
+"""
 
 import sys
 import threading
@@ -7,6 +10,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Callable, Dict, List, Optional
 
+    from accel_doctor.probes.children.nvml_health import examine_health
     from accel_doctor.probes.children.prelude import mapped_libraries, run, step, tell
 
 INVALID_ARGUMENT, NOT_SUPPORTED, NOT_FOUND = 2, 3, 6
@@ -19,7 +23,7 @@ def text(value: "Any") -> str:
 
 
 def ask(scope: str, field: str, query: "Callable[[], Any]", keep: bool = True) -> "Any":
-    """Run one query. An error loses only this field, and `asking` names a query that hangs."""
+    """Run one query. An error loses only this field, and `asking` names the last one begun."""
     tell(scope + "/asking", field)
     try:
         value = query()
@@ -28,7 +32,6 @@ def ask(scope: str, field: str, query: "Callable[[], Any]", keep: bool = True) -
     except Exception as error:  # the binding has exceptions of its own, with no code
         value = None
         tell(scope + "/errors/" + field, getattr(error, "value", FUNCTION_NOT_FOUND))
-    tell(scope + "/asking", None)
     return value
 
 
@@ -38,6 +41,8 @@ def with_fallback(newer: "Callable[[], Any]", older: "Callable[[], Any]") -> "An
     except nvml.NVMLError as error:
         if error.value not in (NOT_SUPPORTED, FUNCTION_NOT_FOUND, WRONG_STRUCT_VERSION):
             raise
+    except AttributeError:  # The binding is older than that call.
+        pass
     return older()
 
 
@@ -86,6 +91,8 @@ def examine(index: int) -> None:
         ask(scope, "compute", lambda: processes(gpu, "Compute"))
         ask(scope, "graphics", lambda: processes(gpu, "Graphics"))
         ask(scope, "mps", lambda: processes(gpu, "MPSCompute"))
+        if "examine_health" in globals():
+            examine_health(scope, gpu)
     tell(scope + "/done", True)
 
 
@@ -108,6 +115,7 @@ def main() -> None:
     for thread in threads:
         thread.start()
     ask("system", "cuda_version", nvml.nvmlSystemGetCudaDriverVersion)
+    tell("system/asking", None)
     for thread in threads:
         thread.join()
 

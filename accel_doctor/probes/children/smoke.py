@@ -1,4 +1,4 @@
-"""Computes on the device named in argv, and measures its error and speed against the CPU."""
+"""Computes on the device named in argv, compares that with the CPU, and measures its rates."""
 
 import sys
 import time
@@ -10,6 +10,9 @@ if TYPE_CHECKING:
     from accel_doctor.probes.children.prelude import describe, run, step, tell
 
 TIMED_SIZE = 2048
+RATED_SIZE, COPIED_BYTES = 4096, 64 << 20
+# The best of many short rounds, so that neither a clock that is still rising nor a pause counts.
+ROUNDS, LEAST_SECONDS = 5, 0.5
 
 
 def with_gradients(operation: "Callable[..., Any]", inputs: "List[Any]", *to: "Any") -> "List[Any]":
@@ -35,6 +38,28 @@ def matmul_seconds(matrix: "Any") -> float:
     return min(times[1:])
 
 
+def best_seconds(work: "Callable[[], Any]", repeats: int) -> float:
+    times = []  # type: List[float]
+    while len(times) < ROUNDS or sum(times) < LEAST_SECONDS:
+        began = time.perf_counter()
+        for _ in range(repeats):
+            result = work()
+        result.view(-1)[0].item()
+        times.append(time.perf_counter() - began)
+    return min(times) / repeats
+
+
+def measure_rates(torch: "Any", device: str) -> None:
+    is_gpu = device != "cpu"
+    size, kind = (RATED_SIZE, torch.float16) if is_gpu else (RATED_SIZE // 8, torch.float32)
+    matrix = torch.randn(size, size).to(device, kind)
+    tell("matmul_tflops", 2 * size**3 / best_seconds(lambda: matrix @ matrix, 8) / 1e12)
+    source = torch.ones(COPIED_BYTES, dtype=torch.uint8, pin_memory=is_gpu)
+    target = torch.empty_like(source, device=device)
+    seconds = best_seconds(lambda: target.copy_(source, non_blocking=True), 2)
+    tell("copy_gb_s", COPIED_BYTES / seconds / 1e9)
+
+
 def main() -> None:
     device = sys.argv[1]
     step("import torch", "import")
@@ -56,6 +81,10 @@ def main() -> None:
     step("timing", "import")
     matrix = torch.randn(TIMED_SIZE, TIMED_SIZE)
     tell("speedup", matmul_seconds(matrix) / matmul_seconds(matrix.to(device)))
+    try:
+        measure_rates(torch, device)
+    except RuntimeError as error:  # WSL, for one, has little pinned memory. The device still works.
+        tell("rates_error", describe(error))
 
 
 run(main)

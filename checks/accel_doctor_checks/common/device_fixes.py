@@ -10,6 +10,10 @@ ASK_SLURM_FOR_A_GPU = Fix(
     [["srun", "--gres=gpu:1", "--pty", "bash"]],
 )
 RUN_THERE = Fix("have it examined on that machine", [["accel-doctor", "run"]])
+FIND_THE_CARD = Fix(
+    "on that machine, have the card named, with a mask that leaves it out",
+    [["accel-doctor", "run", "--hardware"]],
+)
 _ONLY_JETPACK = "a Jetson gets its driver from nowhere else"
 _INSTALL_DRIVER = {
     "ubuntu": ("ubuntu-drivers", "install"),

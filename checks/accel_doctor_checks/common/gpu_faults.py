@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from accel_doctor.api import Finding, Fix, Rule, SetEnv, parser
 from accel_doctor.facts.devices import Device
 from accel_doctor.facts.host import Environment
 from accel_doctor.facts.nvidia import NvidiaStack, Visibility, XidEvent
-from accel_doctor.knowledge.xid import needs_reset
+from accel_doctor.knowledge.xid import FOLLOW_UPS, needs_reset
 from accel_doctor_checks.common.masks import MASK
 
 _RECENT_S = 24 * 3600
+_MOST_EVENTS = 8
 
 
 class Allocation(NamedTuple):
@@ -55,3 +57,16 @@ def use_the_others(stack: NvidiaStack, environment: Environment) -> list[Fix]:
 def is_serious(event: XidEvent) -> bool:
     """An event of unknown age, as in a pasted log, counts as recent."""
     return needs_reset(event.code, event.line) and (event.age_s or 0) < _RECENT_S
+
+
+def ranked(events: Sequence[XidEvent]) -> list[XidEvent]:
+    """One event for each GPU and code: serious ones first, then causes, then the most recent."""
+    latest: dict[tuple[str, int], XidEvent] = {}
+    for event in reversed(events):
+        known = latest.setdefault((event.address, event.code), event)
+        # One code can stand for a fatal and for a harmless error, but a later Xid 154 withdraws
+        # an earlier one.
+        if is_serious(event) and not is_serious(known) and event.code not in FOLLOW_UPS:
+            latest[event.address, event.code] = event
+    by_weight = sorted(latest.values(), key=lambda e: (not is_serious(e), e.code in FOLLOW_UPS))
+    return by_weight[:_MOST_EVENTS]

@@ -10,7 +10,7 @@ from accel_doctor.facts.host import Environment, Host
 from accel_doctor.facts.nvidia import KernelLog, NvidiaStack, PastedKernelLog
 from accel_doctor.facts.tickets import Ticket
 from accel_doctor.facts.vendors import Stack
-from accel_doctor.knowledge.error_codes import NVML_GPU_LOST, nvml_error
+from accel_doctor.knowledge.error_codes import NVML_GPU_LOST, NvmlError, nvml_error
 from accel_doctor.knowledge.xid import FALLEN_OFF_THE_BUS
 from accel_doctor_checks.common.device_fixes import reboot
 from accel_doctor_checks.common.gpu_faults import Allocation, on_another_jobs_gpu, use_the_others
@@ -34,7 +34,6 @@ MESSAGES = sign(
     "GPU is lost",
     "NVMLError_GpuIsLost",
     "Unable to determine the device handle for",
-    "GPU requires reset",
     "RmInitAdapter failed",
     "NVIDIA Corporation … (rev ff)",
 )
@@ -60,12 +59,13 @@ def on_this_machine(
         verb = "answer" if len(names) > 1 else "answers"
         codes = stack.nvml.gpu_errors if stack.nvml else {}
         errors = [f"NVML gives {nvml_error(codes[gpu.number])} for {gpu.label}." for gpu in lost]
+        needs_a_reset = not unlisted and {*codes.values()} == {NvmlError.RESET_REQUIRED}
         yield RULE.error(
             f"{', '.join(names)} no longer {verb} the driver." if names else SUMMARY,
             [*errors, *driver_errors(stack), *logged[-3:]],
             *fixes(host, environment),
             *use_the_others(stack, environment),
-        )
+        )._replace(caused_by="device.reset-required" if needs_a_reset else "")
     elif stack.nvml_init != 0 or (stack.nvml and stack.nvml.stalls):
         yield Outcome.undetermined("NVML did not describe every GPU")
 

@@ -23,10 +23,13 @@ from accel_doctor.facts.jobs import JobRun
 from accel_doctor.facts.nvidia import KernelLog, NvidiaStack, PastedKernelLog, Visibility, XidEvent
 from accel_doctor.facts.story import Story
 from accel_doctor.facts.tickets import Ticket
-from accel_doctor.knowledge.xid import FOLLOW_UPS, UNLISTED, XIDS, needs_reset
+from accel_doctor.knowledge.xid import UNLISTED, XIDS, needs_reset
+from accel_doctor_checks.common.card_faults import Fault
+from accel_doctor_checks.common.cards import Cards
 from accel_doctor_checks.common.device_fixes import reboot
-from accel_doctor_checks.common.gpu_faults import Allocation, is_serious
+from accel_doctor_checks.common.gpu_faults import Allocation, is_serious, ranked
 from accel_doctor_checks.common.wording import duration
+from accel_doctor_checks.device import ecc, nvlink
 
 RULE = Rule(
     "device.xid",
@@ -35,18 +38,13 @@ RULE = Rule(
     cause="An Xid is the driver's record of a fault. Some are a job's own bug, and some mean that "
     "the GPU needs a reset. The second kind is a warning, unless it is known to be more than a "
     "day old, and every other Xid is info. It is an error where a log shows that a job "
-    "failed because of it, or where it came during a job of `run -- COMMAND` that failed in CUDA.",
+    "failed because of it, or where it came during a job of `run -- COMMAND` that failed in CUDA. "
+    "One about memory or NVLink follows from device.ecc or device.nvlink while that fault stands.",
     fix="`accel-doctor explain xid N` gives the action for each code.",
     ignore_when="The GPU was reset since, and works.",
     sources="NVIDIA's Xid catalogue, as carried by leptonai/gpud.",
 )
-MESSAGES = sign(
-    "uncorrectable ECC error encountered",
-    "CUDA_ERROR_ECC_UNCORRECTABLE",
-    "uncorrectable NVLink error",
-)
 CUDA_FAILED = sign("CUDA error", "CUDA unknown error", "CUDA driver initialization failed")
-MOST_EVENTS_SHOWN = 8
 _OF_A_GPU = r"(?i)cud[an]|cublas|nccl|collective operation timeout"
 
 
@@ -54,6 +52,7 @@ class NewFault(NamedTuple):
     """A GPU of the job had a serious fault while it ran, and the job then failed in CUDA."""
 
     finding: Finding
+    event: XidEvent
 
 
 @parser()
@@ -64,6 +63,7 @@ def new_fault(
     visibility: Visibility | None,
     allocation: Allocation,
     host: Host,
+    cards: Cards | None,
 ) -> NewFault | Outcome:
     events = on_this_jobs_gpus(run.xids or (), stack, allocation)
     named = [item.gpu for item in visibility.items] if visibility and visibility.mask else []
@@ -76,45 +76,64 @@ def new_fault(
         return Outcome.not_applicable("no fault of the job's GPUs explains its end")
     return NewFault(
         RULE.reported(
-            summary(serious[0], "while the job ran"),
+            summary(serious[0], cards, "while the job ran"),
             [story.line, *(event.line for event in serious)],
             *fixes(serious[0], host),
-        )
+        ),
+        serious[0],
     )
 
 
 @check(RULE)
 def on_this_machine(
-    stack: NvidiaStack, log: KernelLog, host: Host, allocation: Allocation, new: NewFault | None
+    stack: NvidiaStack,
+    log: KernelLog,
+    host: Host,
+    allocation: Allocation,
+    new: NewFault | None,
+    cards: Cards | None,
+    faults: list[Fault] | None,
 ) -> Verdicts:
     if not new and (events := ranked(on_this_jobs_gpus(log.xids, stack, allocation))):
         worst = events[0]
         evidence = [f"{when(event)}: {event.line}" for event in events]
-        yield RULE.found(
-            severity(worst), summary(worst, when(worst)), evidence, *fixes(worst, host)
+        text = summary(worst, cards, when(worst))
+        yield placed(
+            RULE.found(severity(worst), text, evidence, *fixes(worst, host)), worst, faults
         )
 
 
 @ticket_check(RULE)
-def in_a_log(ticket: Ticket, host: Host, pasted: PastedKernelLog, new: NewFault | None) -> Verdicts:
-    job_error = ticket.shows(MESSAGES)
+def in_a_log(
+    ticket: Ticket,
+    host: Host,
+    pasted: PastedKernelLog,
+    new: NewFault | None,
+    cards: Cards | None,
+    faults: list[Fault] | None,
+) -> Verdicts:
     if new:
-        yield new.finding
+        yield placed(new.finding, new.event, faults)
     elif events := ranked(pasted.log.xids):
         worst = events[0]
+        job_error = ticket.shows(ecc.MESSAGES) or ticket.shows(nvlink.MESSAGES)
         if is_serious(worst):
             job_error = job_error or ticket.shows(CUDA_FAILED)
-        yield RULE.reported(
-            summary(worst),
+        finding = RULE.reported(
+            summary(worst, cards),
             [job_error, *(event.line for event in events)],
             *fixes(worst, host),
             severity=severity(worst, job_failed=bool(job_error)),
         )
-    elif job_error:
-        fix = reboot(host, ", and have the card examined if it happens again")
-        yield RULE.reported(
-            "The GPU had a hardware error that it cannot correct.", [job_error], fix
-        )
+        yield placed(finding, worst, faults)
+
+
+def placed(finding: Finding, event: XidEvent, faults: Sequence[Fault] | None) -> Finding:
+    """Beneath the rule that says more about this event, if there is one."""
+    fault = next((fault for fault in faults or () if event in fault.explains), None)
+    if fault and fault.card.hidden and not finding.reported:
+        return finding._replace(severity="info")
+    return finding._replace(caused_by=fault.kind.rule.id) if fault else finding
 
 
 def severity(event: XidEvent, job_failed: bool = False) -> Severity:
@@ -124,9 +143,11 @@ def severity(event: XidEvent, job_failed: bool = False) -> Severity:
     return "warning" if is_serious(event) else "info"
 
 
-def summary(event: XidEvent, time: str = "") -> str:
+def summary(event: XidEvent, cards: Cards | None, time: str = "") -> str:
     logged = f"Xid {event.code} {time}" if time else f"Xid {event.code}"
-    return f"The driver logged {logged}: {XIDS.get(event.code, UNLISTED).meaning}."
+    card = next((c for c in (cards.all if cards else ()) if event in c.xids and c.inventory), None)
+    subject = f"For {card.name}, the driver" if card else "The driver"
+    return f"{subject} logged {logged}: {XIDS.get(event.code, UNLISTED).meaning}."
 
 
 def fixes(event: XidEvent, host: Host) -> list[Fix]:
@@ -137,19 +158,6 @@ def fixes(event: XidEvent, host: Host) -> list[Fix]:
     if needs_reset(event.code, event.line):
         return [Fix(f"nothing, if jobs run now; otherwise {action}")]
     return [Fix(action)]
-
-
-def ranked(events: Sequence[XidEvent]) -> list[XidEvent]:
-    """One event for each GPU and code: serious ones first, then causes, then the most recent."""
-    latest: dict[tuple[str, int], XidEvent] = {}
-    for event in reversed(events):
-        known = latest.setdefault((event.address, event.code), event)
-        # One code can stand for a fatal and for a harmless error, but a later Xid 154 withdraws
-        # an earlier one.
-        if is_serious(event) and not is_serious(known) and event.code not in FOLLOW_UPS:
-            latest[event.address, event.code] = event
-    by_weight = sorted(latest.values(), key=lambda e: (not is_serious(e), e.code in FOLLOW_UPS))
-    return by_weight[:MOST_EVENTS_SHOWN]
 
 
 def on_this_jobs_gpus(

@@ -4,12 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from accel_doctor.api import Fix, Rule, SetEnv, Verdicts, check, pattern, sign, ticket_check
+from accel_doctor.api import (
+    Fix,
+    Outcome,
+    Rule,
+    SetEnv,
+    Verdicts,
+    check,
+    pattern,
+    sign,
+    ticket_check,
+)
 from accel_doctor.facts.host import Host
 from accel_doctor.facts.nvidia import NvidiaStack
 from accel_doctor.facts.tickets import Ticket
 from accel_doctor.knowledge.error_codes import CudaError
-from accel_doctor_checks.common.device_fixes import on_the_host
+from accel_doctor_checks.common.card_fixes import use_the_rest
+from accel_doctor_checks.common.cards import Card, Cards, indices_of, names
+from accel_doctor_checks.common.device_fixes import on_the_host, reboot
 from accel_doctor_checks.common.nvidia_evidence import driver_errors, passed_if_cuda_answered
 from accel_doctor_checks.common.symptoms import OF_AN_UNUSABLE_DEVICE
 
@@ -18,12 +30,14 @@ RULE = Rule(
     "The NVSwitch fabric is not ready",
     symptom='CUDA error 802, "system not yet initialized", while nvidia-smi works.',
     cause="On HGX and DGX hosts CUDA waits for nvidia-fabricmanager, which must run at exactly the "
-    "driver's version.",
+    "driver's version. From Hopper on, each GPU also tells whether it has joined the fabric, and "
+    "whether its routes are healthy.",
     fix="Install the fabric manager of the driver's version on the host, and start it. A "
     "virtual machine that has no NVSwitch on its bus needs it on the hypervisor.",
     sources="dstackai/dstack#2348; leptonai/gpud; NVIDIA/gpu-operator#610; NVIDIA/nccl#1488.",
     explains=OF_AN_UNUSABLE_DEVICE,
     listed_after=("driver", "container", "device.lost", "device.permission"),
+    health="no-fabric",
 )
 MESSAGES = sign(
     "system not yet initialized",
@@ -42,10 +56,11 @@ NO_MULTICAST = pattern(
 )
 SUMMARY = "CUDA is waiting for the NVSwitch fabric manager, which is not running or not ready."
 SERVICE = "nvidia-fabricmanager"
+READ_ITS_STATE = Fix("read the fabric manager's state", [["systemctl", "status", SERVICE]])
 
 
 @check(RULE)
-def on_this_machine(stack: NvidiaStack, host: Host) -> Verdicts:
+def on_this_machine(stack: NvidiaStack, host: Host, cards: Cards | None) -> Verdicts:
     if stack.cuda_init != CudaError.SYSTEM_NOT_READY:
         yield passed_if_cuda_answered(stack)
         return
@@ -53,7 +68,51 @@ def on_this_machine(stack: NvidiaStack, host: Host) -> Verdicts:
     if stack.kernel.bus_read:
         switches = stack.kernel.nvswitches
         evidence.append(f"NVSwitches on the PCI bus: {switches}.")
+    evidence += [line for card in (cards.all if cards else ()) if (line := not_joined(card))]
     yield RULE.error(SUMMARY, evidence, *fixes(host, switches, stack.driver_version))
+
+
+@check(RULE, ("run", "triage"), silence=Outcome.not_applicable("no GPU tells of a fabric"))
+def in_the_readings(cards: Cards, stack: NvidiaStack | None) -> Verdicts:
+    if stack and stack.cuda_init == CudaError.SYSTEM_NOT_READY:
+        return
+    cuda_starts = bool(stack and stack.cuda_init == 0)
+    states = {card: state for card in cards.all if (state := card.readings.fabric)}
+    outside = [card for card in states if not_joined(card)]
+    unwell = [card for card, state in states.items() if state.complaints]
+    # One GPU that is passed to a virtual machine can work without ever joining.
+    if outside and not (cuda_starts and len(cards.all) == 1):
+        may_yet_join = all(states[card].state == "in progress" for card in outside)
+        finding = RULE.found(
+            "warning" if cuda_starts or may_yet_join else "error",
+            f"The NVSwitch fabric is not set up for {names(outside)}, so jobs there cannot use "
+            "NVLink, and may not start.",
+            map(not_joined, outside),
+            *fixes(cards.host),
+        )
+        yield finding._replace(devices=indices_of(outside))
+    elif unwell:
+        yield RULE.warning(
+            f"The NVSwitch fabric is degraded for {names(unwell)}, so collectives may fail.",
+            (card.says(f"says that {', and '.join(states[card].complaints)}") for card in unwell),
+            *use_the_rest(unwell, cards),
+            READ_ITS_STATE,
+            reboot(cards.host, ", and ask the vendor if it stays so"),
+        )._replace(devices=indices_of(unwell))
+    elif states:
+        yield Outcome.passed("")
+    for card in cards.all:
+        if reason := dict(card.readings.refused).get("fabric"):
+            yield Outcome.undetermined(f"the fabric of {card.name} could not be read: {reason}")
+
+
+def not_joined(card: Card) -> str:
+    fabric = card.readings.fabric
+    if fabric and fabric.failure:
+        return card.says(f"failed to join the fabric: {fabric.failure}")
+    if fabric and fabric.state != "completed":
+        return card.says(f"has the fabric state {fabric.state!r}")
+    return ""
 
 
 @ticket_check(RULE)
@@ -66,7 +125,7 @@ def in_a_log(ticket: Ticket, host: Host) -> Verdicts:
             "that is not running, or that was restarted without a reset of the GPUs.",
             [line],
             Fix("until that is mended, do without multicast", [SetEnv("NCCL_NVLS_ENABLE", "0")]),
-            Fix("read the fabric manager's state", [["systemctl", "status", SERVICE]]),
+            READ_ITS_STATE,
             Fix("reboot the host, which resets both", risk="loses-work"),
         )
 

@@ -24,6 +24,10 @@ def _size(mib: int | None) -> str:
     return "?" if mib is None else size(mib)
 
 
+def _reading(value: int | None, unit: str) -> str:
+    return "?" if value is None else f"{value}{unit}"
+
+
 @view(commands=("ps",))
 def memory(ledger: Ledger) -> Iterator[Section]:
     rows = [
@@ -36,13 +40,13 @@ def memory(ledger: Ledger) -> Iterator[Section]:
             ),
             "?" if account.unknown else size(account.attributed_mib),
             _size(account.unaccounted_mib),
+            _reading(account.device.readings.utilization, "%"),
+            _reading(account.device.readings.temperature, "C"),
         ]
         for account in ledger.accounts
     ]
-    yield Section(
-        columns=["Device", "Name", "Total", "Used", "Reserved", "Attributed", "Unaccounted"],
-        rows=rows,
-    )
+    sizes = ["Total", "Used", "Reserved", "Attributed", "Unaccounted"]
+    yield Section(columns=["Device", "Name", *sizes, "Util", "Temp"], rows=rows)
 
 
 @view(commands=("ps",))

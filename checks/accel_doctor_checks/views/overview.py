@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from accel_doctor.api import Section, view
+from accel_doctor.api import Diagnosis, Section, view
 from accel_doctor.facts.devices import Device, Inventory
 from accel_doctor.facts.frameworks import Framework
 from accel_doctor.facts.host import Environment, Host
@@ -48,13 +48,16 @@ def software(
 
 
 @view()
-def devices(inventories: list[Inventory]) -> Iterator[Section]:
+def devices(inventories: list[Inventory], diagnosis: Diagnosis) -> Iterator[Section]:
     for inventory in inventories:
         rows = [_row(inventory, device) for device in inventory.devices]
-        yield Section(
-            columns=[inventory.devices[0].kind if rows else "", "Name", "Seen as", "Memory"],
-            rows=rows,
-        )
+        columns = [inventory.devices[0].kind if rows else "", "Name", "Seen as", "Memory"]
+        judged = [diagnosis.health_of(inventory.vendor, d.number) for d in inventory.devices]
+        if any(word != "ok" for word in judged):
+            columns.append("Health")
+            for row, device, word in zip(rows, inventory.devices, judged):
+                row.append(word if device.health == "ok" else device.health)
+        yield Section(columns=columns, rows=rows)
 
 
 def _system(host: Host) -> str:

@@ -11,8 +11,22 @@ from accel_doctor_checks.torch._smoke import smoke_problem
 
 @view()
 def speed(smoke: Smoke) -> Iterator[Section]:
-    rows = [[result.device, _state(result), _speedup(result)] for result in smoke.results]
-    yield Section(columns=["Device", "Matmul and convolution", "Matmul speed"], rows=rows)
+    rows = [
+        [
+            result.device,
+            _state(result),
+            _speedup(result),
+            _rate(result.matmul_tflops, "TFLOP/s"),
+            _rate(result.copy_gb_s, "GB/s"),
+        ]
+        for result in smoke.results
+    ]
+    columns = ["Device", "Matmul and convolution", "Matmul speed", "Rate", "Copy from host"]
+    yield Section(columns=columns, rows=rows)
+
+
+def _rate(value: float | None, unit: str) -> str:
+    return f"{value:.{1 if value >= 1 else 2}f} {unit}" if value else "-"
 
 
 def _state(result: SmokeResult) -> str:
