@@ -67,7 +67,8 @@ class ReportOptions(NamedTuple):
             "--output",
             metavar="FILE",
             callback=check_new_file,
-            help="Also write the report here: Markdown for .md, else JSON. {host} is expanded.",
+            help="Also write the report here: Markdown for .md, metrics for .prom, else JSON. "
+            "{host} is expanded.",
         ),
     ] = None
     ignore: Annotated[
@@ -80,6 +81,9 @@ class ReportOptions(NamedTuple):
     no_redact: NoRedact = False
     verbose: Annotated[
         bool, Option("-v", "--verbose", help="List every check, and the ML packages.")
+    ] = False
+    one_line: Annotated[
+        bool, Option("--one-line", help="Print only the cause, as a reason to drain a node.")
     ] = False
 
 
