@@ -15,22 +15,35 @@ from accel_doctor import __version__
 from accel_doctor.engine.model import UsageError
 from accel_doctor.report.text import printable
 
-# Each is a module of this package, whose `main` declares the parameters. It may name a subclass of
-# TyperCommand as its `COMMAND_CLASS`.
-_COMMANDS = {
-    "run": "Diagnose this machine. With -- COMMAND, run that job and diagnose it if it fails.",
-    "explain": "Explain a variable, a finding id, an Xid, a CUDA error code or an error text.",
-    "ps": "Show who holds each device, and whether its memory has leaked.",
-    "reclaim": "End proven leftovers, or the suspects named. Without --yes, only show them.",
-    "dataloader": "Find why DataLoader workers die, and how many this machine can afford.",
-    "ranks": "Show where each rank of a live job is, and which one is stuck.",
-    "allreduce": "Run a real collective, alone or under torchrun or srun, and say where it fails.",
-    "checkpoint": "Tell whether a checkpoint will load here, and write a portable copy.",
-    "triage": "Diagnose one ticket: pasted text, a log, or a saved report.",
-    "compare": "Show what differs between saved reports, and which is the odd one out.",
-    "checks": "List the rules.",
-    "schema": "Print the report's JSON Schema.",
+# The commands, under the question that each answers. Each is a module of this package, whose `main`
+# declares the parameters. It may name a subclass of TyperCommand as its `COMMAND_CLASS`.
+_QUESTIONS = {
+    "Why does my job fail, or not use the GPU? Is a GPU sick?": {
+        "run": "Diagnose this machine. With -- COMMAND, run that job and diagnose it if it fails. "
+        "With --hardware, judge only driver, devices and fabric.",
+        "triage": "Diagnose one ticket: pasted text, a log, or a saved report.",
+    },
+    "Where did the memory go?": {
+        "ps": "Show who holds each device, how busy and hot it is, and whether memory has leaked.",
+        "reclaim": "End proven leftovers, or the suspects named. Without --yes, only show them.",
+        "dataloader": "Find why DataLoader workers die, and how many this machine can afford.",
+    },
+    "Why do the ranks hang, and which node is the odd one?": {
+        "ranks": "Show where each rank of a live job is, and which one is stuck.",
+        "allreduce": "Run a real collective, alone or under torchrun or srun, and say where it "
+        "fails.",
+        "compare": "Show what differs between saved reports, and which is the odd one out.",
+    },
+    "Will this file load here?": {
+        "checkpoint": "Tell whether a checkpoint will load here, and write a portable copy.",
+    },
+    "What does this mean?": {
+        "explain": "Explain a variable, a finding id, an Xid, a CUDA error code or an error text.",
+        "checks": "List the rules.",
+        "schema": "Print the report's JSON Schema.",
+    },
 }
+_COMMANDS = {name: text for group in _QUESTIONS.values() for name, text in group.items()}
 
 # Plain help, so that rich is not imported, and Python's own tracebacks, which show no locals.
 _SETTINGS: dict[str, Any] = {"rich_markup_mode": None, "pretty_exceptions_enable": False}
@@ -63,8 +76,11 @@ class _LazyCommands(TyperGroup):
         return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: Any, formatter: Any) -> None:
-        with formatter.section("Commands"):
-            formatter.write_dl(list(_COMMANDS.items()))
+        width = max(map(len, _COMMANDS))
+        for question, commands in _QUESTIONS.items():
+            formatter.write(f"\n{question}\n")
+            with formatter.indentation():
+                formatter.write_dl([(name.ljust(width), text) for name, text in commands.items()])
 
 
 app = typer.Typer(

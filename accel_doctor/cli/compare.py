@@ -16,6 +16,7 @@ from accel_doctor.engine.registry import Registry
 from accel_doctor.facts.host import Identity
 from accel_doctor.report import comparison
 from accel_doctor.report.essentials import essentials
+from accel_doctor.report.outliers import Rates, outliers, slowest_rates
 from accel_doctor.report.terminal import Screen
 from accel_doctor.tickets.saved import LIMIT_MIB, refusing_damage, split_report
 
@@ -31,8 +32,10 @@ def main(
     if len(paths) < 2:
         raise UsageError("name at least two reports. `accel-doctor triage` reads one.")
     registry = load_registry()
-    facts = {name: _essentials(path, registry) for path, name in _names(paths).items()}
-    result = comparison.compare(facts)
+    facts, rates = {}, {}
+    for path, name in _names(paths).items():
+        facts[name], rates[name] = _read(path, registry)
+    result = comparison.compare(facts, outliers(rates))
     if not as_json:
         write_stdout(comparison.render(result, list(facts), Screen.of(sys.stdout)))
         return
@@ -60,9 +63,10 @@ def _names(paths: list[str]) -> dict[str, str]:
     return short if len(set(short.values())) == len(short) else {path: path for path in paths}
 
 
-def _essentials(path: str, registry: Registry) -> Json:
+def _read(path: str, registry: Registry) -> tuple[Json, Rates]:
     text = read_file(path, LIMIT_MIB)
     if "{" not in text:
         raise UsageError(f"{path!r} is not a JSON report. Save one with `run -o FILE.json`.")
     with refusing_damage(repr(path)):
-        return essentials(split_report(text, repr(path))[1], registry)
+        report = split_report(text, repr(path))[1]
+        return essentials(report, registry), slowest_rates(report, registry)

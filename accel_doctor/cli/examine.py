@@ -9,12 +9,20 @@ from contextlib import redirect_stdout
 from accel_doctor.cli.display import Display
 from accel_doctor.engine.collection import Collection
 from accel_doctor.engine.context import Context, Progress, Request
-from accel_doctor.engine.model import Json, UsageError
-from accel_doctor.engine.parts import Need
+from accel_doctor.engine.model import Json, Rule, UsageError
+from accel_doctor.engine.parts import Need, Probe
 from accel_doctor.engine.plugins import find_plugins, load_plugins
 from accel_doctor.engine.registry import Registry
 from accel_doctor.engine.runner import Runner
 from accel_doctor.engine.target import Target, looks_like_python
+
+_HARDWARE_RULES = ("driver", "container", "device", "distributed.infiniband", "plugin")
+# The modules whose probes `run --hardware` uses. The others look at Python or at a job.
+_HARDWARE_PROBES = ("host", "nvidia", "vendors", "fabric", "holders", "process_records")
+
+
+def is_about_hardware(rule: Rule) -> bool:
+    return rule.is_among(_HARDWARE_RULES)
 
 
 def load_registry(command: str | None = None) -> Registry:
@@ -32,6 +40,11 @@ def load_registry(command: str | None = None) -> Registry:
     return registry
 
 
+def _looks_at_hardware(probe: Probe) -> bool:
+    package, _, module = probe.function.__module__.rpartition(".")
+    return module in _HARDWARE_PROBES or not package.startswith("accel_doctor.probes")
+
+
 def collect(
     registry: Registry,
     needs: Iterable[Need],
@@ -40,6 +53,8 @@ def collect(
     runner: Runner,
 ) -> dict[str, Json]:
     probes = registry.probes_for(needs, request.depth == "deep")
+    if request.hardware:
+        probes = list(filter(_looks_at_hardware, probes))
     context, display = Context(request, target, runner, Progress()), Display()
 
     def show(pending: list[str]) -> None:

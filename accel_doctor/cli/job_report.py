@@ -107,16 +107,18 @@ class _JobReporter(Reporter):
         self._job, self._result = job, result
 
     def _parts(
-        self, commands: Sequence[str], job_was_stopped: bool
+        self, commands: Sequence[str], job_was_stopped: bool, request: Json
     ) -> tuple[list[Check], list[View]]:
         if self._result == "succeeded":
             of_ranks = self.registry.parts_of("ranks")[0] if "ranks" in commands else []
             return of_ranks, self.registry.parts_of("triage")[1]
-        return super()._parts(commands, job_was_stopped)
+        return super()._parts(commands, job_was_stopped, request)
 
     def _for_terminal(self, report: Json, full_info: bool) -> str:
         if self._result == "succeeded":
             return ""
+        if self._options.one_line:
+            return super()._for_terminal(report, full_info)
         screen = terminal.Screen.of(sys.stderr)
         return "\n" + terminal.render(report, screen, self._options.verbose, full_info)
 

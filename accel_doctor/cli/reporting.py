@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout, suppress
 from typing import NoReturn
 
-from accel_doctor.cli.examine import collect, load_registry
+from accel_doctor.cli.examine import collect, is_about_hardware, load_registry
 from accel_doctor.cli.options import ReportOptions
 from accel_doctor.engine.context import Request
 from accel_doctor.engine.model import Json, UsageError
@@ -21,7 +21,9 @@ from accel_doctor.facts.tickets import Ticket
 from accel_doctor.report import terminal
 from accel_doctor.report.build import build_report
 from accel_doctor.report.files import checked_path, holds_something_else, write_atomically
+from accel_doctor.report.text import one_line
 
+_FORMATS = {".md": "markdown", ".markdown": "markdown", ".prom": "metrics"}
 _FAILING = {"error": ("error",), "warning": ("error", "warning"), "never": ()}
 # After Ctrl-C the user wants the prompt back, and after a scheduler's SIGTERM comes its SIGKILL.
 # These rules ask neither the driver nor a framework.
@@ -43,6 +45,8 @@ class Reporter:
     ) -> None:
         if options.as_json and options.as_markdown:
             raise UsageError("choose one of --json and --markdown; -o FILE can write the other.")
+        if options.one_line and (options.as_json or options.as_markdown):
+            raise UsageError("choose --one-line or a whole report; -o FILE can write the other.")
         self.registry = load_registry(None if every_part or options.ignore or only else command)
         self._options, self._command = options, command
         self._format = "json" if options.as_json else "markdown" if options.as_markdown else None
@@ -91,7 +95,7 @@ class Reporter:
         job_was_stopped: bool = False,
     ) -> dict[str, Json]:
         """The captures of this machine that the checks of these commands need."""
-        checks, views = self._parts(commands, job_was_stopped)
+        checks, views = self._parts(commands, job_was_stopped, request._asdict())
         views = [] if job_was_stopped else views
         needs = [need for check in checks for need in check.needs]
         needs += [] if self._only else [need for view in views for need in view.needs]
@@ -99,9 +103,11 @@ class Reporter:
         return {"request": request._asdict(), **captures}
 
     def _parts(
-        self, commands: Sequence[str], job_was_stopped: bool
+        self, commands: Sequence[str], job_was_stopped: bool, request: Json
     ) -> tuple[list[Check], list[View]]:
         checks, views = self.registry.parts_of(*commands, only=self._only)
+        if request.get("hardware"):
+            checks = [c for c in checks if is_about_hardware(c.rule) or _reads_a_log(c)]
         if job_was_stopped:
             checks = [c for c in checks if c.rule.id.startswith(_PROMPT_GROUPS) or _reads_a_log(c)]
             views = list(filter(_reads_a_log, views))
@@ -116,7 +122,8 @@ class Reporter:
     ) -> int:
         """`names` is None for captures that are already redacted. `pasted` names the capture that
         holds a user's text."""
-        checks, views = self._parts(commands, bool(captures.get("job", {}).get("was_stopped")))
+        was_stopped = bool(captures.get("job", {}).get("was_stopped"))
+        checks, views = self._parts(commands, was_stopped, captures.get("request", {}))
 
         def judged(captures: dict[str, Json], *known: object) -> Json:
             with redirect_stdout(sys.stderr):
@@ -151,15 +158,16 @@ class Reporter:
             text = self._for_terminal(report, full_info)
         try:
             if self.path:
-                as_markdown = self.path.lower().endswith((".md", ".markdown"))
-                write_atomically(
-                    self.path, _formatted(shared, "markdown" if as_markdown else "json")
-                )
-                text += "" if self._format else f"Report written to {self.path}\n"
+                extension = os.path.splitext(self.path.lower())[1]
+                write_atomically(self.path, _formatted(shared, _FORMATS.get(extension, "json")))
+                if not self._format and not self._options.one_line:
+                    text += f"Report written to {self.path}\n"
         finally:  # a full disk must not cost the user the diagnosis
             self._print(text)
 
     def _for_terminal(self, report: Json, full_info: bool) -> str:
+        if self._options.one_line:
+            return f"{one_line(report)}\n"
         screen = terminal.Screen.of(sys.stdout)
         return terminal.render(report, screen, self._options.verbose, full_info)
 
@@ -171,19 +179,21 @@ def _reads_a_log(part: Check | View) -> bool:
     return "run" not in part.commands
 
 
-def write_stdout(text: str) -> None:
+def write_stdout(text: str) -> bool:
+    """Whether anyone still reads it."""
     try:
         sys.stdout.write(text)
         sys.stdout.flush()
     except BrokenPipeError:  # `| head` has seen enough; the exit status still tells the verdict
-        pass
+        return False
     except OSError as error:
         raise UsageError(f"cannot write to standard output: {error.strerror}.") from None
+    return True
 
 
 def _formatted(report: Json, form: str) -> str:
     if form == "json":
         return json.dumps(report, indent=2) + "\n"
-    from accel_doctor.report import markdown
+    from accel_doctor.report import markdown, metrics
 
-    return markdown.render(report)
+    return metrics.render(report) if form == "metrics" else markdown.render(report)

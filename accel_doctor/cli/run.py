@@ -56,8 +56,14 @@ def main(
     ] = None,
     expect_devices: Annotated[
         Optional[int],
-        Option(metavar="N", min=0, max=LARGEST_NUMBER, help="Fail if fewer devices are usable."),
+        Option(metavar="N", min=0, max=LARGEST_NUMBER, help="Fail if fewer devices are healthy."),
     ] = None,
+    hardware: Annotated[
+        bool, Option("--hardware", help="Examine only driver, devices and fabric: a node's gate.")
+    ] = False,
+    expect_idle: Annotated[
+        bool, Option("--expect-idle", help="Fail if a device's memory is in use.")
+    ] = False,
     nodes: Annotated[
         Optional[int],
         Option(metavar="N", min=1, max=LARGEST_NUMBER, help="Judge for a job on this many nodes."),
@@ -86,15 +92,21 @@ def main(
 ) -> int:
     if quick and deep:
         raise UsageError("choose one of --quick and --deep.")
+    if hardware and (deep or script is not None):
+        raise UsageError("--hardware uses no framework, and --deep and --script need one.")
+    if (hardware or expect_idle) and "job" in context.meta:
+        raise UsageError("a gate comes before a job, as in `accel-doctor run --hardware && JOB`.")
     if script is not None:
         from accel_doctor.scripts.source import load_script
 
         load_script(script)  # refuse a bad one before anything is examined
     request = Request(
-        depth="quick" if quick else "deep" if deep else "default",
+        depth="quick" if quick or hardware else "deep" if deep else "default",
         expect_devices=expect_devices,
         path=script,
         nodes=nodes,
+        hardware=hardware,
+        expect_idle=expect_idle,
     )
     if hang_after and sys.platform != "linux":
         raise UsageError("--hang-after needs Linux.")
@@ -111,7 +123,7 @@ def main(
         raise UsageError("--hang-after needs a job, as in `run --hang-after 300 -- torchrun ...`.")
     target = choose_target(python, pid, script)
     with Runner(Limits(timeout, import_timeout)) as runner:
-        if not quick and not only:
+        if request.depth != "quick" and not only:
             runner.start_ahead(*torch_child(target))
         # The checks are loaded while the child imports torch.
         from accel_doctor.cli.reporting import Reporter

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from accel_doctor.engine.model import Json
+from accel_doctor.report import outliers
 from accel_doctor.report.terminal import Screen, join_blocks
 
 _NAMED, _VALUES_SHOWN = 8, 12
 
 
-def compare(facts: Mapping[str, Json]) -> Json:
-    """`facts` by report. Values come most common first; `odd` holds who is in a minority."""
-    differences, odd = [], set[str]()
+def compare(facts: Mapping[str, Json], slow: Sequence[Json] = ()) -> Json:
+    """`facts` by report. Values come most common first; `odd` holds who is in a minority,
+    or among the `slow` outliers."""
+    differences, odd = [], {one["report"] for outlier in slow for one in outlier["slow"]}
     for fact in dict.fromkeys(name for known in facts.values() for name in known):
         holders: dict[str, list[str]] = {}
         for report, known in facts.items():
@@ -24,19 +26,21 @@ def compare(facts: Mapping[str, Json]) -> Json:
             differences.append({"fact": fact, "values": values})
             if len(groups[0]) > len(groups[1]):
                 odd.update(report for group in groups[1:] for report in group)
-    return {"differences": differences, "odd": [report for report in facts if report in odd]}
+    odd_ones = [report for report in facts if report in odd]
+    return {"differences": differences, "odd": odd_ones, "outliers": list(slow)}
 
 
 def render(result: Json, reports: list[str], screen: Screen) -> str:
     differences = result["differences"]
-    if not differences:
+    charts = [outliers.render(outlier, screen) for outlier in result["outliers"]]
+    if not differences and not charts:
         return f"No differences: the {len(reports)} reports agree on everything that matters.\n"
     if len(reports) == 2:
         rows = [[d["fact"], *(_shown(v["value"]) for v in d["values"])] for d in differences]
         return join_blocks([screen.table(["Fact", *reports], rows)])
     odd = f"Odd ones out, of {len(reports)}: {_listed(result['odd'], 100)}."
-    table = screen.table(["Fact", "Value", "Reports"], _rows(differences))
-    return join_blocks([screen.prose(odd) if result["odd"] else [], table])
+    table = screen.table(["Fact", "Value", "Reports"], _rows(differences)) if differences else []
+    return join_blocks([screen.prose(odd) if result["odd"] else [], table, *charts])
 
 
 def _rows(differences: list[Json]) -> Iterator[list[str]]:

@@ -11,7 +11,10 @@ from accel_doctor.engine.model import UsageError
 
 _HEAD_BYTES = 400
 # As we write it, or with its keys sorted.
-_REPORT = r'## accel-doctor: |\s*\{\s*"(?:schema_version": ?\d+,\s*"tool_version"|captures": ?\{)'
+_REPORT = (
+    r"## accel-doctor: |# HELP accel_doctor_|"
+    r'\s*\{\s*"(?:schema_version": ?\d+,\s*"tool_version"|captures": ?\{)'
+)
 
 
 def checked_path(pattern: str, host: str) -> str:

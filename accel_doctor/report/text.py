@@ -36,5 +36,15 @@ def tally(report: Json) -> str:
     return ", ".join(parts) + "."
 
 
+def one_line(report: Json) -> str:
+    """The first of the worst findings, or how far the checks could look."""
+    heeded = [finding for finding in report["findings"] if not finding["ignored"]]
+    worst = next((f for f in heeded if f["severity"] == report["status"]), None)
+    if not worst:
+        return tally(report)
+    cause = next((f for f in heeded if f["id"] == worst["caused_by"]), worst)
+    return printable(f"{cause['id']}: {cause['summary']}")
+
+
 def _counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -9,6 +9,15 @@ from pathlib import Path
 
 from vendors import VENDORS
 
+READINGS = (
+    *("ecc", "ecc_corrected", "ecc_uncorrected", "ecc_uncorrected_before", "sram_limit_exceeded"),
+    *("remapped_rows", "remap_pending", "remap_failed", "repair_pending", "unrepairable"),
+    *("retired_pages", "retirement_pending", "recovery_action", "utilization", "temperature"),
+    *("clock_events", "clock_events_once", "clock_mhz", "power_limit_w"),
+    *("pcie_width", "pcie_max_width", "pcie_generation", "pcie_max_generation"),
+    *("nvlinks", "nvlinks_down", "nvlinks_asleep", "fabric_state", "fabric_status", "fabric_mask"),
+)
+
 
 def require(condition: object, message: str) -> None:
     if not condition:
@@ -26,6 +35,7 @@ class Gpu:
     used_mib: int = 0
     compute_capability: str = "8.0"
     pci_device: str = "20b2"
+    health: dict[str, int] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.bus_id = self.bus_id.lower()
@@ -34,6 +44,7 @@ class Gpu:
         require(re.fullmatch(r"[0-9a-fA-F]{4}", self.pci_device), "bad pci_device")
         require(re.fullmatch(r"\S{4,80} .{1,80}", f"{self.uuid} {self.name}"), "bad uuid or name")
         require(0 <= self.reserved_mib <= self.total_mib and self.used_mib >= 0, "bad memory size")
+        require(self.health.keys() <= set(READINGS), f"health takes {', '.join(READINGS)}")
 
 
 @dataclass
@@ -117,6 +128,8 @@ class Scenario:
         for g in self.gpus:
             identity = f"{g.uuid} {g.bus_id} {g.minor} {g.compute_capability} {g.pci_device}"
             lines.append(f"gpu {identity} {g.total_mib} {g.reserved_mib} {g.used_mib} {g.name}")
+        for index, g in enumerate(self.gpus):
+            lines += [f"health {index} {name} {value}" for name, value in g.health.items()]
         for p in self.processes:
             kind = "foreign" if p.foreign_pid else "listed" if p.listed else "unlisted"
             pid, _parent, *workers = [p.foreign_pid, 0] if p.foreign_pid else pids[p.name]

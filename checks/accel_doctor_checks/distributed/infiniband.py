@@ -8,6 +8,7 @@ from accel_doctor.api import (
     Finding,
     Fix,
     Outcome,
+    Request,
     Rule,
     SetEnv,
     Severity,
@@ -61,13 +62,17 @@ _HAVE_IT_MENDED = Fix(
 
 @check(RULE, BEFORE_A_JOB)
 def on_this_machine(
-    fabric: Fabric, host: Host, launch: Launch | None, network: Network | None
+    fabric: Fabric, host: Host, launch: Launch | None, network: Network | None, request: Request
 ) -> Verdicts:
     settings = network.settings if network else {}
     if nccl.number(settings.get("NCCL_IB_DISABLE")) or not fabric.ports:
         yield Outcome.not_applicable("there is no RDMA port, or NCCL_IB_DISABLE is set")
         return
     severity: Severity = "warning" if launch and launch.nodes != 1 else "info"
+    if request.hardware:  # A job brings its own libraries, and an adapter may never be cabled.
+        fabric = fabric._replace(has_verbs_nodes=True, has_verbs_library=True)
+        is_in_use = request.nodes != 1 and bool(fabric.active or request.nodes)
+        severity = "warning" if is_in_use else "info"
     if finding := next(_faults(fabric, settings.get("NCCL_IB_HCA", ""), severity, host), None):
         yield finding
 
