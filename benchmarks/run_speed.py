@@ -12,7 +12,14 @@ from pathlib import Path
 
 from benchmarks.timing import DOCTOR, median_seconds, own_peak_mib, verdict
 
-_LIMITS = {"run": 0.8, "run --json": 0.8, "run --quick": 0.2, "run --quick --json": 0.2}
+_LIMITS = {
+    "run": 0.8,
+    "run --json": 0.8,
+    "run --quick": 0.2,
+    "run --quick --json": 0.2,
+    "run --hardware": 0.15,
+    "run --hardware --expect-idle --one-line": 0.15,
+}
 _PEERS = {"ai-infradr": [], "cuda-doctor": ["diagnose"], "env-doctor": ["check"]}
 _PACKAGES = 500
 

@@ -48,6 +48,10 @@ class Device(NamedTuple):
         return f"{self.kind} {self.number}" + (f" ({self.name})" if self.name else "")
 
     @property
+    def is_sound(self) -> bool:
+        return self.health == "ok" and not self.readings.is_unsafe
+
+    @property
     def is_computing(self) -> bool:
         return any(not process.graphics for process in self.processes)
 

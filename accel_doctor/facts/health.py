@@ -68,3 +68,10 @@ class Readings(NamedTuple):
     condition: str | None = None  # a vendor's own word for the card's health
     # Each subject that the driver has and would not tell, such as "memory", with the reason.
     refused: tuple[tuple[str, str], ...] = ()
+
+    @property
+    def is_unsafe(self) -> bool:
+        """Whether the card may crash a job or spoil its data, so that no fix may lead to it."""
+        memory = self.memory
+        lasting = memory.remap_failed or memory.sram_limit_exceeded or memory.unrepairable
+        return bool(memory.uncorrected or lasting or self.recovery_action)

@@ -21,7 +21,10 @@ _CORRUPT_INFOROM = 14
 
 
 def readings(seen: Json) -> Readings:
-    errors: dict[str, int] = seen.get("errors", {})
+    errors: dict[str, int] = dict(seen.get("errors", {}))
+    # This needs root, but a card that has never had an uncorrected error is not over the limit.
+    if seen.get("ecc_aggregate") == 0:
+        errors.pop("sram_limit_exceeded", None)
     action = seen.get("recovery_action")
     if NvmlError.RESET_REQUIRED in errors.values():
         action = action or health.RESET

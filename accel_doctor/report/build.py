@@ -96,6 +96,10 @@ def section_json(section: Section) -> Json:
 
 def _device(vendor: str, device: Device, diagnosis: Diagnosis) -> Json:
     judged = diagnosis.health_of(vendor, device.number)
+    readings = {
+        "utilization_percent": device.readings.utilization,
+        "temperature_c": device.readings.temperature,
+    }
     return {
         "vendor": vendor,
         "index": device.number,
@@ -105,8 +109,7 @@ def _device(vendor: str, device: Device, diagnosis: Diagnosis) -> Json:
         "uuid": device.uuid,
         "memory_used_mib": device.used_mib,
         "memory_total_mib": device.total_mib,
-        "utilization_percent": device.readings.utilization,
-        "temperature_c": device.readings.temperature,
+        **{name: value for name, value in readings.items() if value is not None},
         "processes": [{"pid": p.pid, "memory_mib": p.memory_mib} for p in device.processes],
     }
 

@@ -41,7 +41,8 @@ def render(report: Json) -> str:
         ),
     ]
     for name, text, field, factor in _READINGS:
-        known = [(key, round(d[field] * factor, 2)) for key, d in devices if d[field] is not None]
+        values = ((key, device.get(field)) for key, device in devices)
+        known = [(key, round(value * factor, 2)) for key, value in values if value is not None]
         gauges.append((f"device_{name}", text, known))
     return "".join(f"{line}\n" for gauge in gauges for line in _gauge(*gauge))
 

@@ -98,8 +98,8 @@ _VALUE = r"[\w./ ()%-]{1,60}"
 LINE = pattern(
     rf"^(?:GPU (?P<bus>{BUS})|(?P<heading>{'|'.join(_HEADINGS)})|"
     rf"(?P<key>{_ANY_KEY}) ?: ?(?P<value>{_VALUE}))$|"
-    rf'<gpu id="(?P<id>{BUS})">|<(?:clocks_\w{{5,8}}_)?(?P<tag>{"|".join(_NAMES)})>'
-    rf"(?:(?P<text>{_VALUE})(?=</))?",
+    rf'<gpu id="(?P<id>{BUS})|<(?:clocks_\w{{5,8}}_)?(?P<tag>{"|".join(_NAMES)})>'
+    rf"(?:(?P<text>{_VALUE})</)?",
     *dict.fromkeys(name.split()[0] for name, _ in _TAGGED),
     *dict.fromkeys(f"<{tag.partition('_')[0]}" for tag in _NAMES),
 )

@@ -107,9 +107,8 @@ def examine_health(scope: str, gpu: "Any") -> None:
         return ask(scope, name, lambda: query(gpu))
 
     read("ecc_volatile", "TotalEccErrors", UNCORRECTED, VOLATILE)
-    # This one needs root, and a card that has never had such an error cannot be over the limit.
-    if read("ecc_aggregate", "TotalEccErrors", UNCORRECTED, AGGREGATE):
-        work_out("sram_limit_exceeded", sram_limit_exceeded)
+    read("ecc_aggregate", "TotalEccErrors", UNCORRECTED, AGGREGATE)
+    work_out("sram_limit_exceeded", sram_limit_exceeded)
     if read("remapped_rows", "RemappedRows"):
         read("repair_pending", "RepairStatus")
         read("unrepairable", "UnrepairableMemoryFlag_v1")

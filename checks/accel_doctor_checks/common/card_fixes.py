@@ -20,7 +20,7 @@ def use_the_rest(faulty: Sequence[Card], cards: Cards) -> list[Fix]:
     left_out = [card.device for card in faulty if card.inventory is inventory]
     placed = [device for device in inventory.devices if device.logical is not None]
     candidates = sorted(placed, key=lambda device: device.logical or 0) or inventory.devices
-    rest = [device for device in candidates if device not in left_out and device.health == "ok"]
+    rest = [device for device in candidates if device not in left_out and device.is_sound]
     stack = next((s for s in cards.stacks if s.vendor.name == inventory.vendor), None)
     if not rest or any(device.partitions for device in candidates):
         return []

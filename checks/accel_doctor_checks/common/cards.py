@@ -70,11 +70,22 @@ class Cards(NamedTuple):
         return not is_a_desktop_card(card.model) or len(self.siblings(card)) >= _MOST_IN_A_DESKTOP
 
 
+class Listed(NamedTuple):
+    """Absent if the devices could not be listed, which differs from there being none."""
+
+    inventories: list[Inventory]
+
+
+@parser()
+def listed_devices(inventories: list[Inventory]) -> Listed:
+    return Listed(inventories)
+
+
 @parser()
 def cards(
     host: Host,
     environment: Environment,
-    inventories: list[Inventory] | None,
+    listed: Listed | None,
     unnumbered: UnnumberedDevices | None,
     stacks: list[Stack] | None,
     nvidia: NvidiaStack | None,
@@ -85,7 +96,7 @@ def cards(
 ) -> Cards | Outcome:
     found = [
         Card(device, inventory, _is_hidden(device, inventory, environment))
-        for inventory in inventories or ()
+        for inventory in (listed.inventories if listed else ())
         for device in inventory.devices
         if device.health != "denied"
     ]
@@ -101,7 +112,7 @@ def cards(
         card._replace(xids=_on(card, events), xids_of_the_job=_on(card, of_the_job))
         for card in found
     ]
-    if not found and inventories:
+    if not found and not unnumbered and (not listed or listed.inventories):
         return Outcome.undetermined("the driver lists no device")
     if not found:
         return Outcome.not_applicable("no device was found")

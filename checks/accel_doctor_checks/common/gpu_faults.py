@@ -46,7 +46,7 @@ def on_another_jobs_gpu(rule: Rule, gpus: list[Device]) -> Finding:
 
 
 def use_the_others(stack: NvidiaStack, environment: Environment) -> list[Fix]:
-    working = [gpu.uuid for gpu in stack.gpus if gpu.health == "ok" and gpu.uuid]
+    working = [gpu.uuid for gpu in stack.gpus if gpu.is_sound and gpu.uuid]
     # A mask that is already set may be an allocation, which we must not widen.
     if not working or environment.get(MASK) is not None:
         return []

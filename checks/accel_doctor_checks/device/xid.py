@@ -144,7 +144,7 @@ def severity(event: XidEvent, job_failed: bool = False) -> Severity:
 
 
 def summary(event: XidEvent, cards: Cards | None, time: str = "") -> str:
-    logged = f"Xid {event.code} {time}" if time else f"Xid {event.code}"
+    logged = f"Xid {event.code}, {time}" if time else f"Xid {event.code}"
     card = next((c for c in (cards.all if cards else ()) if event in c.xids and c.inventory), None)
     subject = f"For {card.name}, the driver" if card else "The driver"
     return f"{subject} logged {logged}: {XIDS.get(event.code, UNLISTED).meaning}."

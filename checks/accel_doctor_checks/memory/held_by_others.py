@@ -179,7 +179,7 @@ def _use_a_free_card(account: Account | None, environment: Environment) -> list[
     if not account or environment.in_slurm_job:  # under Slurm, the other cards are not ours to take
         return []
     inventory = account.inventory
-    healthy = (device for device in inventory.devices if device.health == "ok")
+    healthy = (device for device in inventory.devices if device.is_sound)
     mostly_free = [d for d in healthy if 2 * (d.free_mib or 0) > (d.total_mib or 0)]
     if not mostly_free:
         return []
