@@ -21,6 +21,7 @@ from accel_doctor.engine.limits import DEFAULT_TIMEOUT_S, Limits
 from accel_doctor.engine.model import UsageError
 from accel_doctor.engine.runner import Runner
 from accel_doctor.engine.target import choose_target
+from accel_doctor.probes.nvml_child import driver_children
 from accel_doctor.probes.torch_child import torch_child
 
 
@@ -123,9 +124,10 @@ def main(
         raise UsageError("--hang-after needs a job, as in `run --hang-after 300 -- torchrun ...`.")
     target = choose_target(python, pid, script)
     with Runner(Limits(timeout, import_timeout)) as runner:
-        if request.depth != "quick" and not only:
-            runner.start_ahead(*torch_child(target))
-        # The checks are loaded while the child imports torch.
+        ahead = driver_children(target) if request.depth == "quick" else [torch_child(target)]
+        for child in [] if only else ahead:
+            runner.start_ahead(*child)
+        # The checks are loaded while the children import torch, or ask the driver.
         from accel_doctor.cli.reporting import Reporter
 
         reporter = Reporter(options, "run", only=only or ())

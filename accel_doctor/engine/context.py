@@ -27,6 +27,13 @@ def examined_child(
     return [target.python, "-c", source, *args], env, target.account
 
 
+def own_child(
+    target: Target, source: str, *args: str, env: Mapping[str, str] | None = None
+) -> Child:
+    env = {**(target.env if env is None else env), **_LEAVE_NO_TRACE, **BYPASS_MPS}
+    return [sys.executable, "-ISB", "-c", source, *args], env, target.account
+
+
 class Request(NamedTuple):
     """What the user asked for."""
 
@@ -76,9 +83,8 @@ class Context(NamedTuple):
 
     def run_own(self, source: str, *args: str, env: Mapping[str, str] | None = None) -> Json:
         """Run a script in our interpreter, which works even when the examined one does not."""
-        argv = [sys.executable, "-ISB", "-c", source, *args]
-        env = {**(self.target.env if env is None else env), **_LEAVE_NO_TRACE, **BYPASS_MPS}
-        capture = self.runner.run(argv, env, self.target.account)
+        argv, env, account = own_child(self.target, source, *args, env=env)
+        capture = self.runner.run(argv, env, account)
         if capture["values"] or capture["step"] or capture["status"] == "timeout":
             return capture
         if self.target.account:

@@ -40,7 +40,7 @@ class Runner:
     def start_ahead(
         self, argv: Sequence[str], env: Mapping[str, str], account: Account | None = None
     ) -> None:
-        """Start the slowest script early. A later `run` with the same arguments takes it over.
+        """Start a slow script early. A later `run` with the same arguments takes it over.
 
         That `run` returns at the script's last frame, and the `with` block waits for its exit:
         the kernel frees a large process while the report is made.

@@ -14,7 +14,7 @@ from accel_doctor.probes import processes
 from accel_doctor.probes.children import script
 from accel_doctor.probes.files import names_in, paths_under, read_bytes, read_text
 from accel_doctor.probes.host import PCI
-from accel_doctor.probes.nvidia import pynvml_folder
+from accel_doctor.probes.nvml_child import pynvml_folder
 
 _ADAPTERS = "/sys/class/infiniband"
 _PORT_FIELDS = ("state", "phys_state", "rate", "link_layer")

@@ -6,7 +6,6 @@ import os
 import re
 import sys
 import time
-from importlib.util import find_spec
 
 from accel_doctor.api import Context, Json, Outcome, probe
 from accel_doctor.engine.context import BYPASS_MPS
@@ -16,26 +15,17 @@ from accel_doctor.probes.children import script
 from accel_doctor.probes.files import read_bytes, read_text
 from accel_doctor.probes.host import device_nodes
 from accel_doctor.probes.kmsg import KernelMessages
+from accel_doctor.probes.nvml_child import nvml_script, pynvml_folder
 
 _LOG_LINES_KEPT, _FAULTS_KEPT = 60, 200
 _FAULT = r"Xid \([^)]*\): \d+|GPU \S+ .*(?:fallen off|RmInitAdapter failed)|The NVIDIA GPU \S+"
-
-
-def pynvml_folder() -> str | None:
-    spec = find_spec("pynvml")
-    if not spec or not spec.origin:
-        return None
-    folder = os.path.dirname(spec.origin)
-    # The old rival distribution is a package.
-    return os.path.dirname(folder) if spec.submodule_search_locations else folder
 
 
 @probe("nvml", patience="unlimited")
 def nvml(context: Context) -> Json | Outcome:
     if not (folder := pynvml_folder()):
         return Outcome.undetermined("nvidia-ml-py is not installed beside accel-doctor")
-    judges_health = context.request.command in ("run", "ps")
-    source = script("nvml_health", "nvml") if judges_health else script("nvml")
+    source = nvml_script(context.request.command)
     capture = _ask_driver(context, source, folder)
     if capture["status"] == "crashed":
         # One GPU's crash ended the queries about all of them. Ask again, one at a time.

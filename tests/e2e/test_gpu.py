@@ -22,7 +22,7 @@ from accel_doctor.facts.devices import Device
 from accel_doctor.facts.masks import read_mask
 from accel_doctor.probes.children import script
 from accel_doctor.probes.identity import identity
-from accel_doctor.probes.nvidia import pynvml_folder
+from accel_doctor.probes.nvml_child import pynvml_folder
 from accel_doctor.report.redact import redact
 from tests.e2e.launches import Host, wait_until
 from tests.e2e.rig import DOCTOR, ROOT, diagnose, doctor, execute, report_of

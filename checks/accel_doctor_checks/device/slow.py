@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from statistics import median
 
 from accel_doctor.api import Fix, Outcome, Request, Rule, Verdicts, check, parser
 from accel_doctor.facts.torch import Smoke, SmokeResult
@@ -47,6 +46,8 @@ def measured(cards: Cards, smoke: Smoke) -> dict[Card, SmokeResult]:
 
 @parser()
 def faults(cards: Cards, smoke: Smoke) -> list[Fault]:
+    from statistics import median  # It is slow to import, and only --deep gets here.
+
     results, found = measured(cards, smoke), []
 
     def behind(card: Card, rate: Callable[[SmokeResult], float | None], least: float) -> str:
