@@ -4,7 +4,7 @@ import copy
 from functools import cache
 from pathlib import Path
 
-from accel_doctor.cli.examine import load_registry
+from accel_doctor.cli.examine import is_about_hardware, load_registry
 from accel_doctor.cli.triage import ticket_captures
 from accel_doctor.report.build import build_report
 from tests.reports import Report
@@ -26,6 +26,20 @@ MODELS = {
 }
 CUDA_13_ARCHS = "sm_75 sm_80 sm_86 sm_90 sm_100 sm_120"
 CUDA_12_ARCHS = "sm_50 sm_60 sm_70 sm_75 sm_80 sm_86 sm_90"
+HEALTHY_READINGS = {
+    "ecc_volatile": 0,
+    "ecc_aggregate": 0,
+    "remapped_rows": [0, 0, 0, 0],
+    "recovery_action": 0,
+    "utilization": 0,
+    "temperature": 35,
+    "clock_events": [1],
+    "nvlinks": [1] * 12,
+    "pcie_width": 16,
+    "pcie_max_width": 16,
+    "pcie_generation": 4,
+    "pcie_max_generation": 4,
+}
 registry = cache(load_registry)
 
 
@@ -78,6 +92,8 @@ def filled(path, *roles, free_mib=0, **fields):
 def judge(captures, command=None, ignored=()):
     command = command or captures.get("request", {}).get("command", "run")
     checks, views = registry().parts_of(command, *(["triage"] if "job" in captures else []))
+    if captures.get("request", {}).get("hardware"):
+        checks = [check for check in checks if is_about_hardware(check.rule)]
     return Report(build_report(registry(), captures, checks, views, ignored))
 
 
@@ -96,6 +112,7 @@ class Machine:
                 "memory": {"total": 80 << 30, "free": 79 << 30, "reserved": 1 << 30},
                 "compute": [],
                 "graphics": [],
+                **copy.deepcopy(HEALTHY_READINGS),
                 "done": True,
             }
             for n, model in enumerate(models)

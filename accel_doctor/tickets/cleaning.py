@@ -61,7 +61,7 @@ _COMPARED_VALUE = r"=.*|\d{1,4}(?:\.(?:\d{1,4}|\*)){1,2}(?:(?:[+=,]|a\d|b\d|rc|\
 def cleaned(text: str, keep_ranks: bool = False, rank: int | None = None) -> str:
     """With `keep_ranks`, a line keeps the rank that it names, or else gets the given one."""
     text = re.sub(COLOUR_CODES, "", text).translate(_LOOKALIKES)
-    if re.search(r"&(?:gt|lt|quot|nbsp|amp|#\d+);", text):
+    if re.search(r"&(?:gt|lt|quot|nbsp|amp|#x?[\da-f]+);", text):
         from html import unescape
 
         text = unescape(text)

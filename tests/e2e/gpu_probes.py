@@ -14,6 +14,7 @@ PLAIN = """
     GetMarginTemperature GetEnforcedPowerLimit GetPowerManagementDefaultLimit GetCurrPcieLinkWidth
     GetCurrPcieLinkGeneration GetMaxPcieLinkWidth GetMaxPcieLinkGeneration GetPcieReplayCounter
     GetGpuMaxPcieLinkGeneration GetGpuFabricInfoV ValidateInforom GetPersistenceMode
+    GetUtilizationRates
     GetComputeRunningProcesses GetGraphicsRunningProcesses
 """
 KINDS = [(error, counter) for error in (0, 1) for counter in (0, 1)]
@@ -22,6 +23,7 @@ CALLS = [
     *(("GetTotalEccErrors", kind) for kind in KINDS),
     *(("GetMemoryErrorCounter", (*kind, place)) for kind in KINDS for place in (2, 7)),
     *((name, (0,)) for name in ("GetTemperature", "GetTemperatureV")),
+    *((name, (1,)) for name in ("GetClockInfo", "GetMaxClockInfo")),
     *(("GetTemperatureThreshold", (kind,)) for kind in range(4)),
     *(("GetNvLinkState", (link,)) for link in range(18)),
     ("GetNvLinkRemoteDeviceType", (0,)),

@@ -36,6 +36,16 @@ def scenario(*models, **fields):
     return {"gpus": gpus, **fields}
 
 
+def node(count, sick=None, **fields):
+    """A100s that give their health. `sick` has, by index, the readings that differ."""
+    machine = scenario(*["A100"] * count, **fields)
+    links = {"pcie_width": 16, "pcie_max_width": 16, "pcie_generation": 4, "pcie_max_generation": 4}
+    healthy = {"ecc": 1, "clock_events": 1, "recovery_action": 0, "nvlinks": 12, **links}
+    for number, gpu in enumerate(machine["gpus"]):
+        gpu["health"] = {**healthy, **(sick or {}).get(number, {})}
+    return machine
+
+
 def fault(call, action, gpu=-1):
     return {"call": call, "action": action, "gpu": gpu}
 

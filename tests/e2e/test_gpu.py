@@ -16,9 +16,10 @@ from pathlib import Path
 import pytest
 
 from accel_doctor.engine.limits import Limits
+from accel_doctor.engine.resolver import Resolver
 from accel_doctor.engine.runner import Runner
 from accel_doctor.engine.target import Target
-from accel_doctor.facts.devices import Device
+from accel_doctor.facts.devices import Device, Inventory
 from accel_doctor.facts.masks import read_mask
 from accel_doctor.probes.children import script
 from accel_doctor.probes.identity import identity
@@ -27,7 +28,7 @@ from accel_doctor.report.redact import redact
 from tests.e2e.launches import Host, wait_until
 from tests.e2e.rig import DOCTOR, ROOT, diagnose, doctor, execute, report_of
 from tests.e2e.shell import HERE, report
-from tests.machines import DATA
+from tests.machines import DATA, registry
 from tests.tickets.pasted import triage
 
 pytestmark = pytest.mark.gpu
@@ -104,6 +105,8 @@ def test_an_idle_machine_is_quiet_and_computes():
     assert [report.problems for report in found.values()] == [[], [], []]
     assert found["run"].outcome("torch.cuda-unavailable") == "passed"
     assert found["deep"].outcome("torch.smoke-failed") == "passed"
+    rates = found["deep"]["captures"]["smoke"]["runs"]["cuda:0"]["values"]
+    assert rates["matmul_tflops"] > 1 and rates["copy_gb_s"] > 1
 
 
 def test_a_busy_job_is_no_problem_and_is_left_alone():
@@ -111,8 +114,40 @@ def test_a_busy_job_is_no_problem_and_is_left_alone():
     with subprocess.Popen([PYTHON, "-c", BUSY], **pipes) as job:
         assert job.stdout.readline() == b"ready\n"
         found = reports("busy")
+        gate = saved_report("gate-busy", "run", "--hardware", "--expect-idle")
         assert job.poll() is None
     assert [report.problems for report in found.values()] == [[], [], []]
+    assert gate.finding("device.busy")["pids"] == [job.pid]
+    assert max(found["ps"].device_field("utilization_percent")) > 50
+
+
+def test_the_gate_passes_and_reads_what_nvidia_smi_prints():
+    count = str(len(healthy()["devices"]))
+    gate = saved_report("gate", "run", "--hardware", "--expect-idle", "--expect-devices", count)
+    assert gate.problems == []
+    assert gate.outcome("device.throttled") == gate.outcome("device.pcie-degraded") == "passed"
+    asked = steady_readings(gate)
+    for options in ["-q"], ["-q", "-x"]:
+        smi = execute(["nvidia-smi", *options], env=MACHINE).stdout
+        links = execute(["nvidia-smi", "nvlink", "-s"], env=MACHINE).stdout
+        assert steady_readings(triage(smi + links)) == asked
+
+
+def steady_readings(report):
+    """The readings of each GPU that do not change from one second to the next."""
+    (inventory,) = Resolver(registry(), report["captures"].get).gather(Inventory)
+    return [
+        (
+            r.memory.uncorrected,
+            r.memory.remap_failed,
+            r.pcie.max_width,
+            r.pcie.max_generation,
+            r.recovery_action or 0,
+            r.fabric,
+            r.nvlinks.up if r.nvlinks else (),
+        )
+        for r in (gpu.readings for gpu in inventory.devices)
+    ]
 
 
 @pytest.mark.parametrize("who", ["root", "user"])

@@ -168,7 +168,8 @@ def test_deep_computes_on_the_cpu_and_survives_an_extension_that_crashes(env):
     ]
     assert report.outcome("torch.smoke-failed") == "passed"
     assert report["sections"][-1]["rows"][0][:2] == ["cpu", "correct"]
-    assert report["captures"]["smoke"]["runs"]["cpu"]["values"]["speedup"] > 0
+    values = report["captures"]["smoke"]["runs"]["cpu"]["values"]
+    assert min(values["speedup"], values["matmul_tflops"], values["copy_gb_s"]) > 0
 
 
 def test_deep_does_not_blame_torch_for_a_function_that_the_driver_lacks(env):

@@ -106,7 +106,8 @@ def test_an_ignored_finding_stays_but_decides_nothing():
 def test_a_command_loses_nothing_by_loading_only_its_modules(command):
     def parts(loaded):
         checks, views = loaded.parts_of(command)
-        probes = loaded.probes_for(need for part in checks + views for need in part.needs)
+        needs = [need for part in checks + views for need in part.needs]
+        probes = loaded.probes_for(needs, deep=command == "run")
         return checks, views, probes
 
     assert parts(load_registry(command)) == parts(registry())

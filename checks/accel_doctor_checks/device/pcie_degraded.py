@@ -57,12 +57,9 @@ def shortfall(card: Card, cards: Cards) -> str:
             return card.says(f"has a link of x{link.width}, and others of its model have x{usual}")
         if link.width <= _NARROWEST_LANES:
             return card.says(f"has a link of x{link.width}, of a possible x{link.max_width}")
-    if link.generation and link.generation < (link.max_generation or 0):
-        usual = of_its_siblings(card, cards, lambda link: link.generation)
-        if usual and card.is_busy:
-            return card.says(
-                f"works at Gen{link.generation}, and others of its model at Gen{usual}"
-            )
+    usual = of_its_siblings(card, cards, lambda link: link.generation)
+    if usual and 0 < (link.generation or 0) < (link.max_generation or 0):
+        return card.says(f"works at Gen{link.generation}, and others of its model at Gen{usual}")
     return ""
 
 
@@ -72,7 +69,8 @@ def of_its_siblings(card: Card, cards: Cards, measure: Callable[[PcieLink], int 
     values = [(measure(c.readings.pcie) or 0, c.is_busy) for c in cards.siblings(card)]
     better = [value for value, _ in values if value > own]
     alike = [value for value, is_busy in values if value == own and is_busy]
-    return max(better) if len(better) > len(alike) and cards.is_in_a_server(card) else 0
+    is_the_exception = len(better) > len(alike) + 1 or (better and not alike)
+    return max(better) if is_the_exception and cards.is_in_a_server(card) else 0
 
 
 @check(RULE, HEALTH_COMMANDS)

@@ -19,6 +19,7 @@ from accel_doctor.facts.host import Host
 from accel_doctor.facts.nvidia import NvidiaStack
 from accel_doctor.facts.tickets import Ticket
 from accel_doctor.knowledge.error_codes import CudaError
+from accel_doctor_checks.common.card_faults import how_far_it_looked
 from accel_doctor_checks.common.card_fixes import use_the_rest
 from accel_doctor_checks.common.cards import Card, Cards, indices_of, names
 from accel_doctor_checks.common.device_fixes import on_the_host, reboot
@@ -72,12 +73,14 @@ def on_this_machine(stack: NvidiaStack, host: Host, cards: Cards | None) -> Verd
     yield RULE.error(SUMMARY, evidence, *fixes(host, switches, stack.driver_version))
 
 
-@check(RULE, ("run", "triage"), silence=Outcome.not_applicable("no GPU tells of a fabric"))
+@check(RULE, ("run", "triage"), silence=Outcome.not_applicable(""))
 def in_the_readings(cards: Cards, stack: NvidiaStack | None) -> Verdicts:
     if stack and stack.cuda_init == CudaError.SYSTEM_NOT_READY:
         return
     cuda_starts = bool(stack and stack.cuda_init == 0)
-    states = {card: state for card in cards.all if (state := card.readings.fabric)}
+    states = {
+        card: state for card in cards.all if (state := card.readings.fabric) and not card.hidden
+    }
     outside = [card for card in states if not_joined(card)]
     unwell = [card for card, state in states.items() if state.complaints]
     # One GPU that is passed to a virtual machine can work without ever joining.
@@ -99,11 +102,7 @@ def in_the_readings(cards: Cards, stack: NvidiaStack | None) -> Verdicts:
             READ_ITS_STATE,
             reboot(cards.host, ", and ask the vendor if it stays so"),
         )._replace(devices=indices_of(unwell))
-    elif states:
-        yield Outcome.passed("")
-    for card in cards.all:
-        if reason := dict(card.readings.refused).get("fabric"):
-            yield Outcome.undetermined(f"the fabric of {card.name} could not be read: {reason}")
+    yield from how_far_it_looked(cards, "fabric", lambda card: card in states)
 
 
 def not_joined(card: Card) -> str:

@@ -5,15 +5,12 @@ from accel_doctor.report.build import build_report
 from tests.machines import Machine, registry
 from tests.reports import Report
 from tests.rules.cases import Cases
+from tests.support.health import xid
 from tests.support.logs import raised
 from tests.support.setups import XID_79
 from tests.tickets.pasted import triage
 
 RECOVERY = "NVRM: Xid (PCI:0000:17:00): 154, GPU recovery action changed from {} to {}"
-
-
-def xid(code, details="pid=1"):
-    return f"NVRM: Xid (PCI:0000:17:00): {code}, {details}"
 
 
 LAUNCH_FAILURE = "RuntimeError: CUDA error: unspecified launch failure"
@@ -28,8 +25,9 @@ class TestXid(Cases):
     rule = "device.xid"
     machines = (
         Machine().logged(XID_79),
-        during_a_job(xid(48)),
+        during_a_job(xid(119)),
         Machine().logged("NVRM: Xid (0000:37:00): 119, Timeout waiting for RPC"),
+        # Its count of errors is 0, so it has been reset since.
         Machine().logged("NVRM: Xid (PCI:0000:17:00 GPU-I:05 GPU-CI:00): 48, pid=1, DBE"),
         Machine().logged(RECOVERY.format("0x0 (None)", "0x2 (Node Reboot Required)")),
         Machine()
@@ -43,7 +41,7 @@ class TestXid(Cases):
         Machine().logged(XID_79.replace("17:00", "ca:00")),
         Machine().logged(RECOVERY.format("0x1 (GPU Reset Required)", "0x0 (None)")),
     )
-    logs = ("[ 12.5] NVRM: Xid (PCI:0000:17:00): 48, pid=1, DBE",)
+    logs = ("[ 12.5] NVRM: Xid (PCI:0000:17:00): 62, pid=1, halted",)
     near_miss_logs = (
         "[ 12.5] NVRM: Xid (PCI:0000:17:00): 31, pid=1, MMU Fault",
         xid(63, "Row Remapper: New row marked for remapping"),
@@ -83,16 +81,12 @@ class TestXid(Cases):
     def test_only_an_xid_that_needs_a_reset_is_a_warning(self, line, severity):
         assert triage(line).finding(self.rule)["severity"] == severity
 
-    @pytest.mark.parametrize(
-        ("code", "failure"),
-        [
-            (94, "CUDA error: uncorrectable ECC error encountered"),
-            (119, "CUDA initialization: CUDA unknown error"),
-        ],
-    )
-    def test_it_is_the_first_error_when_a_job_failed_by_it(self, code, failure):
-        first = triage(f"{xid(code)}\n{failure}")["findings"][0]
+    def test_it_is_the_first_error_when_a_job_failed_by_it(self):
+        first = triage(f"{xid(119)}\nCUDA initialization: CUDA unknown error")["findings"][0]
         assert (first["id"], first["severity"]) == (self.rule, "error")
+
+    def test_it_names_the_gpu(self):
+        assert "For GPU 0, " in Machine().logged(xid(119)).diagnose().text(self.rule)
 
     @pytest.mark.parametrize(
         ("lines", "named"),

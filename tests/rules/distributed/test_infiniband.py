@@ -1,8 +1,6 @@
-import json
-
 import pytest
 
-from tests.machines import SHARED, Machine
+from tests.machines import Machine
 from tests.rules.cases import Cases
 from tests.support.networks import (
     DOWN,
@@ -13,7 +11,6 @@ from tests.support.networks import (
     warned,
     with_ports,
 )
-from tests.tickets.pasted import triage
 
 UP = [port(number) for number in range(3)]
 SLOW = port(3, rate="100 Gb/sec (1X NDR)")
@@ -66,7 +63,16 @@ class TestInfiniband(Cases):
         ibstat("Active", "Active"),
     )
 
-    @pytest.mark.parametrize("path", sorted(SHARED.glob("health-samples/ibstat-*.txt")), ids=str)
-    def test_published_ibstat_reads_as_labelled(self, path):
-        label = json.loads(path.with_suffix(".expected.json").read_text())
-        assert triage(path.read_text()).problems == label["faults"]
+    @pytest.mark.parametrize(
+        ("ports", "nodes", "status"),
+        [
+            ((*UP, port(3, **DOWN)), None, "warning"),
+            ((*UP, port(3, **DOWN)), 1, "ok"),
+            ((port(0, **DOWN),), None, "ok"),
+            ((port(0, **DOWN),), 2, "warning"),
+            (UP, None, "ok"),
+        ],
+    )
+    def test_the_gate_judges_the_ports_and_not_the_libraries(self, ports, nodes, status):
+        machine = with_ports(Machine(), *ports, nodes=nodes, verbs_library=False)
+        assert machine.set("request", hardware=True).diagnose()["status"] == status

@@ -1,5 +1,6 @@
 from tests.machines import Machine
 from tests.rules.cases import Cases
+from tests.support.health import query
 from tests.support.setups import with_card
 from tests.tickets.pasted import triage
 
@@ -9,16 +10,46 @@ ERROR_802 = (
 )
 
 
+def fabric(state, **fields):
+    return {"state": state, "status": 0, **fields}
+
+
 def with_nvswitch():
     return with_card(Machine(), "0x10de", "0x068000")
 
 
 class TestFabricManager(Cases):
     rule = "driver.fabric-manager"
-    machines = (with_nvswitch().cuda_fails(802), Machine().cuda_fails(802))
-    near_miss_machines = (with_nvswitch(),)
-    logs = (ERROR_802, "systemd[1]: Failed to start NVIDIA fabric manager service.")
-    near_miss_logs = ("systemd[1]: Started NVIDIA fabric manager service.",)
+    machines = (
+        with_nvswitch().cuda_fails(802),
+        Machine().cuda_fails(802),
+        with_nvswitch().cuda_fails(802).gpu(0, fabric=fabric(2)),
+        Machine().gpu(1, fabric=fabric(1)),
+        Machine().gpu(1, fabric=fabric(3, status=23)),
+        Machine().gpu(1, fabric=fabric(3, healthMask=0xA9)),
+        Machine().gpu(1, fabric=fabric(3, healthSummary=3)),
+    )
+    near_miss_machines = (
+        with_nvswitch(),
+        Machine().gpu(0, fabric=fabric(0, status=3)),
+        Machine().gpu(0, fabric=fabric(3, healthMask=0x1AA, healthSummary=1)),
+        Machine("A100").gpu(0, fabric=fabric(2)),
+        Machine().gpu(1, fabric=fabric(3, healthMask=0xA9)).mask("0", 0),
+    )
+    logs = (
+        ERROR_802,
+        "systemd[1]: Failed to start NVIDIA fabric manager service.",
+        query({"Fabric/State": "In Progress", "Fabric/Status": "N/A"}),
+        query({"Fabric/Status": "Insufficient Resources"}),
+        query({"Bandwidth": "Degraded"}),
+        query({"route_unhealthy": "True"}, layout="query-v13.xml"),
+        "Fabric\n  State : Not Started\n  Status : N/A",
+    )
+    near_miss_logs = (
+        "systemd[1]: Started NVIDIA fabric manager service.",
+        query({"Fabric/State": "N/A", "Fabric/Status": "N/A"}),
+        "Job\n  State : In Progress",
+    )
 
     def test_a_machine_and_a_log_get_the_same_first_fix(self):
         command = "sudo systemctl enable --now nvidia-fabricmanager"
