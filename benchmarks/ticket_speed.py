@@ -34,6 +34,7 @@ _BAIT = (
     ),
     *("Tried to allocate 1", "Missing key ", "CUDA_VISIBLE_DEVICES=", "undefined symbol: ", "a@"),
     *("GPU 0: ", "NVIDIA-SMI 1 ", "install torch", "NVRM: Xid (", "libcu", "\n", "Error\n", "a."),
+    *("Volatile\n", "<ecc_errors><volatile>", "GPU 0: A (UUID: GPU-1)\nLink 0: <inactive>\n"),
 )
 
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+MOST_GPUS = 64  # of one machine or ticket, whose health is judged
+
 
 class MemoryErrors(NamedTuple):
     """A card's ECC counts, and what became of its bad memory. None means that it was not read."""

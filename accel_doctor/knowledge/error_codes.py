@@ -92,7 +92,10 @@ CUDA_ERRORS = {
         "NO_BINARY_FOR_GPU", "The build has no kernels for this GPU.", "torch.arch-unsupported"
     ),
     214: ErrorCode(
-        "ECC_UNCORRECTABLE", "Device memory has an error that cannot be corrected.", "device.xid"
+        "ECC_UNCORRECTABLE", "Device memory has an error that cannot be corrected.", "device.ecc"
+    ),
+    220: ErrorCode(
+        "NVLINK_UNCORRECTABLE", "An NVLink had an error that cannot be corrected.", "device.nvlink"
     ),
     222: ErrorCode(
         "UNSUPPORTED_PTX_VERSION",

@@ -8,7 +8,15 @@ from typing import NamedTuple
 
 from accel_doctor.api import parser, pattern
 from accel_doctor.facts.devices import Device, UnnumberedDevices
-from accel_doctor.facts.health import Clocks, FabricState, MemoryErrors, NvLinks, PcieLink, Readings
+from accel_doctor.facts.health import (
+    MOST_GPUS,
+    Clocks,
+    FabricState,
+    MemoryErrors,
+    NvLinks,
+    PcieLink,
+    Readings,
+)
 from accel_doctor.facts.tickets import Ticket
 from accel_doctor.knowledge import health
 from accel_doctor.parsers.tickets.smi_query import Query, read_query
@@ -177,7 +185,7 @@ def _nvlinks(ticket: Ticket) -> dict[int, NvLinks]:
     for line in ticket.matches(NVLINK_LINE) if "ink" in ticket.text else ():
         if line["gpu"]:
             number = int(line["gpu"])
-        elif number is not None:
+        elif number is not None and number < MOST_GPUS:
             links = states.setdefault(number, {})
             if line["link"]:
                 links[int(line["link"])] = links.get(int(line["link"]), True) and not line["down"]
@@ -225,7 +233,7 @@ def _merged(queried: Readings, in_a_table: Readings) -> Readings:
 
 
 def _with_a_corrupt_inforom(ticket: Ticket) -> list[str]:
-    return [match[1].lower()[-12:] for match in ticket.matches(CORRUPT_INFOROM)]
+    return [match[1].lower()[-12:] for match in ticket.matches(CORRUPT_INFOROM)][:MOST_GPUS]
 
 
 def unnumbered(

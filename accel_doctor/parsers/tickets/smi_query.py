@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from accel_doctor.api import pattern
+from accel_doctor.facts.health import MOST_GPUS
 from accel_doctor.facts.tickets import Ticket
 from accel_doctor.vendors.tables import BUS
 
@@ -126,6 +127,8 @@ def read_query(ticket: Ticket) -> Query:
     attached, bus_id, heading = None, "", ""
     gpus: dict[str, dict[str, list[str]]] = {}
     for kind, name, value in _tokens(ticket) if may_be_in(ticket.text) else ():
+        if kind == "gpu" and len(gpus) == MOST_GPUS:
+            break
         if kind == "gpu":
             bus_id, heading = name.lower()[-12:], ""
             gpus.setdefault(bus_id, {})

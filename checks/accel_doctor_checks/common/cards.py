@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from accel_doctor.api import Outcome, parser
 from accel_doctor.facts.devices import Device, Inventory, UnnumberedDevices
-from accel_doctor.facts.health import Readings
+from accel_doctor.facts.health import MOST_GPUS, Readings
 from accel_doctor.facts.host import Environment, Host
 from accel_doctor.facts.jobs import JobRun
 from accel_doctor.facts.nvidia import KernelLog, NvidiaStack, PastedKernelLog, XidEvent
@@ -15,7 +15,6 @@ from accel_doctor.facts.vendors import Stack
 from accel_doctor.knowledge.health import is_a_desktop_card
 from accel_doctor_checks.common.gpu_faults import Allocation
 
-_MOST_UNLISTED = 16
 _BUSY_PERCENT = 50
 _MOST_IN_A_DESKTOP = 3
 
@@ -97,14 +96,14 @@ def cards(
     found = [
         Card(device, inventory, _is_hidden(device, inventory, environment))
         for inventory in (listed.inventories if listed else ())
-        for device in inventory.devices
+        for device in inventory.devices[:MOST_GPUS]
         if device.health != "denied"
     ]
     found += [Card(device, None) for device in (unnumbered.devices if unnumbered else ())]
     of_the_job = (run.xids if run else None) or ()
     shown = pasted.log.xids if pasted else ()
     # The host's log also tells of other people's GPUs, but what was pasted is meant for us.
-    for address in list(dict.fromkeys(event.address for event in shown))[:_MOST_UNLISTED]:
+    for address in list(dict.fromkeys(event.address for event in shown))[:MOST_GPUS]:
         if not any((card.device.bus_id or "").startswith(address) for card in found):
             found.append(Card(Device(-1, bus_id=f"{address}.0"), None))
     events = list(dict.fromkeys([*(log.xids if log else ()), *of_the_job, *shown]))
