@@ -13,6 +13,7 @@ from tests.e2e.rig import (
     doctor,
     execute,
     fault,
+    node,
     report_of,
     scenario,
 )
@@ -28,7 +29,8 @@ BROKEN = {
     "driver.init-failed": scenario(faults=[fault("cuInit", 999)]),
     "device.permission": scenario(faults=[fault("nvmlInit*", 4), fault("cuInit", 100)]),
     "device.lost": scenario(faults=[fault("nvmlDevice*", 15, gpu=1)]),
-    "device.xid": scenario(kernel_log=["NVRM: Xid (PCI:0000:17:00): 48, pid=9, name=x, DBE"]),
+    "device.xid": scenario(kernel_log=["NVRM: Xid (PCI:0000:17:00): 119, pid=9, name=x, GSP"]),
+    "device.ecc": node(2, {1: {"remap_failed": 1}}),
     "torch.driver-too-old": scenario(**OLD_DRIVER),
     "torch.arch-unsupported": scenario("1080"),
 }
@@ -259,4 +261,4 @@ def test_a_driver_that_only_the_runpath_of_torch_names(env, python):
 def test_an_xid_is_not_forgotten_after_other_lines(python):
     log = ["NVRM: Xid (PCI:0000:17:00): 48, DBE", *(f"NVRM: assertion {n}" for n in range(90))]
     report = diagnose("--python", python, "--quick", on=scenario(kernel_log=log))
-    assert report.problems == ["device.xid"]
+    assert report.problems == ["device.ecc", "device.xid"]

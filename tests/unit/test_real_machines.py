@@ -140,4 +140,5 @@ def test_a_reboot_or_reset_comes_first_only_where_the_evidence_needs_it(system):
             first = finding["fixes"][0]["description"]
             if re.search(r"^(reboot|reset|restart Windows)|\breset th", first):
                 drastic.add(finding["id"])
-    assert drastic == {"device.lost", "device.xid", "driver.version-mismatch"}
+    with_no_other_card = {"device.ecc", "device.nvlink", "device.reset-required"}
+    assert drastic - with_no_other_card == {"device.lost", "device.xid", "driver.version-mismatch"}

@@ -35,6 +35,7 @@ MESSAGES = sign(
     "CUDA error 46",
 )
 SUMMARY = "CUDA finds the GPU busy or unavailable. The usual cause is its compute mode."
+RESET_REQUIRED = "device.reset-required"  # A card that waits for a reset gives the same error.
 
 
 @check(RULE)
@@ -55,7 +56,9 @@ def on_this_machine(stack: NvidiaStack, host: Host, visibility: Visibility | Non
         if gpu and gpu.exclusive is not None:
             mode = "exclusive" if gpu.exclusive else "Default, so the cause may lie elsewhere"
             evidence.append(f"The compute mode of {gpu.label} is {mode}.")
-        yield RULE.error(SUMMARY, evidence, *fixes(host, gpu))
+        needs_a_reset = gpu and gpu.readings.recovery_action
+        finding = RULE.error(SUMMARY, evidence, *fixes(host, gpu))
+        yield finding._replace(caused_by=RESET_REQUIRED) if needs_a_reset else finding
     elif not gpu or gpu.exclusive is None:
         yield Outcome.undetermined("the mode of the GPU that a job would use is unknown")
 
@@ -63,7 +66,7 @@ def on_this_machine(stack: NvidiaStack, host: Host, visibility: Visibility | Non
 @ticket_check(RULE)
 def in_a_log(ticket: Ticket, host: Host) -> Verdicts:
     if line := ticket.shows(MESSAGES):
-        yield RULE.reported(SUMMARY, [line], *fixes(host))
+        yield RULE.reported(SUMMARY, [line], *fixes(host))._replace(caused_by=RESET_REQUIRED)
 
 
 def fixes(host: Host, gpu: Device | None = None) -> Iterator[Fix]:

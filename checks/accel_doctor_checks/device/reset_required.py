@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from accel_doctor.api import Fix, Rule, Verdicts, check, parser, sign, ticket_check
 from accel_doctor.facts.host import Host
+from accel_doctor.facts.nvidia import PastedKernelLog
 from accel_doctor.facts.tickets import Ticket
 from accel_doctor.knowledge import health
 from accel_doctor.knowledge.xid import RECOVERY_ACTION
@@ -39,6 +40,8 @@ RULE = Rule(
     health="reset-required",
 )
 MESSAGES = sign("GPU requires reset", "NVMLError_ResetRequired")
+# The driver repeats this after a serious Xid too, and that one then names the cause.
+IN_THE_KERNEL_LOG = sign("NV_ERR_RESET_REQUIRED")
 
 
 def reboot_the_host(faulty: Sequence[Card], cards: Cards) -> list[Fix]:
@@ -134,8 +137,11 @@ def was_read(card: Card) -> bool:
 
 
 @ticket_check(RULE)
-def in_a_log(ticket: Ticket, host: Host) -> Verdicts:
-    if line := ticket.shows(MESSAGES):
+def in_a_log(ticket: Ticket, host: Host, pasted: PastedKernelLog) -> Verdicts:
+    line = ticket.shows(MESSAGES)
+    if not line and not any(map(is_serious, pasted.log.xids)):
+        line = ticket.shows(IN_THE_KERNEL_LOG)
+    if line:
         yield RULE.reported(
             "The driver asks for a reset of a GPU. Until then, jobs fail there.",
             [line],

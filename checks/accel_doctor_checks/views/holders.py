@@ -46,7 +46,7 @@ def memory(ledger: Ledger) -> Iterator[Section]:
         for account in ledger.accounts
     ]
     sizes = ["Total", "Used", "Reserved", "Attributed", "Unaccounted"]
-    yield Section(columns=["Device", "Name", *sizes, "Util", "Temp"], rows=rows)
+    yield Section(columns=["Device", "Name", *sizes, "Util", "Temp"], rows=rows, beneath=["Name"])
 
 
 @view(commands=("ps",))

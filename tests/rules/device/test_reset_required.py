@@ -18,6 +18,7 @@ class TestResetRequired(Cases):
         Machine().gpu(0, repair_pending=[0, 1]),
         Machine().gpu(0, errors={"ecc_aggregate": 14}),
         Machine().gpu_fails(1, 16),
+        Machine().gpu(0, recovery_action=1).cuda_fails(46),
         without_readings(Machine()).logged(ASKED),
     )
     near_miss_machines = (
@@ -27,6 +28,8 @@ class TestResetRequired(Cases):
     logs = (
         "pynvml.NVMLError_ResetRequired: GPU requires reset",
         ASKED,
+        "CUDA error: CUDA-capable device(s) is/are busy or unavailable\n"
+        "NVRM: Assertion failed: Reset required [NV_ERR_RESET_REQUIRED] (0x00000062)",
         "WARNING: infoROM is corrupted at gpu 0000:0B:00.0",
         query({"GPU Recovery Action": "Drain and Reset"}),
         query({"Remapped Rows/Pending": "Yes"}),
@@ -59,4 +62,6 @@ class TestResetRequired(Cases):
         assert report.device_field("health") == ["ok", "lost"]
 
     def test_a_logged_request_leaves_the_lead_to_the_xid_that_caused_it(self):
-        assert triage(f"{xid(119)}\n{ASKED}").problems == ["device.xid"]
+        assert triage(f"{xid(119)}\n{ASKED}\nNVRM: [NV_ERR_RESET_REQUIRED]").problems == [
+            "device.xid"
+        ]
