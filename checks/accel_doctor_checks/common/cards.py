@@ -10,7 +10,7 @@ from accel_doctor.facts.devices import Device, Inventory, UnnumberedDevices
 from accel_doctor.facts.health import MOST_GPUS, Readings
 from accel_doctor.facts.host import Environment, Host
 from accel_doctor.facts.jobs import JobRun
-from accel_doctor.facts.nvidia import KernelLog, NvidiaStack, PastedKernelLog, XidEvent
+from accel_doctor.facts.nvidia import KernelLog, NvidiaStack, PastedKernelLog, Visibility, XidEvent
 from accel_doctor.facts.vendors import Stack
 from accel_doctor.knowledge.health import is_a_desktop_card
 from accel_doctor_checks.common.gpu_faults import Allocation
@@ -88,13 +88,18 @@ def cards(
     unnumbered: UnnumberedDevices | None,
     stacks: list[Stack] | None,
     nvidia: NvidiaStack | None,
+    visibility: Visibility | None,
     allocation: Allocation | None,
     log: KernelLog | None,
     pasted: PastedKernelLog | None,
     run: JobRun | None,
 ) -> Cards | Outcome:
+    masked = {stack.vendor.name for stack in stacks or () if stack.masks}
+    # CUDA may drop a faulty card that the mask names, and that card is then not hidden.
+    if visibility and visibility.mask is not None and not _drops_a_card(visibility):
+        masked.add("nvidia")
     found = [
-        Card(device, inventory, _is_hidden(device, inventory, environment))
+        Card(device, inventory, inventory.vendor in masked and _is_hidden(device, inventory))
         for inventory in (listed.inventories if listed else ())
         for device in inventory.devices[:MOST_GPUS]
         if device.health != "denied"
@@ -119,12 +124,13 @@ def cards(
     return Cards(tuple(found), host, environment, tuple(stacks or ()), is_whole_host)
 
 
-def _is_hidden(device: Device, inventory: Inventory, environment: Environment) -> bool:
-    if device.logical is not None or device.health != "ok":
-        return False
-    if environment.get(inventory.mask_variable) in ("", "-1") and inventory.usable == 0:
-        return True
-    return any(other.logical is not None for other in inventory.devices)
+def _drops_a_card(visibility: Visibility) -> bool:
+    return len(visibility.visible) < sum(item.gpu is not None for item in visibility.items)
+
+
+def _is_hidden(device: Device, inventory: Inventory) -> bool:
+    is_placed = inventory.usable == 0 or any(d.logical is not None for d in inventory.devices)
+    return is_placed and device.logical is None and device.health == "ok"
 
 
 def _on(card: Card, events: Sequence[XidEvent]) -> tuple[XidEvent, ...]:

@@ -32,6 +32,7 @@ class TestEcc(Cases):
         Machine().gpu(0, remapped_rows=FAILED_REMAP),
         Machine().gpu(0, ecc_aggregate=5, sram_limit_exceeded=1),
         Machine().gpu(0, unrepairable=1),
+        sick().cuda_sees(0, 2, 3),  # CUDA has dropped it, and no mask has.
         Machine().gpu(0, remapped_rows=[0, 512, 0, 0]),
         Machine().gpu(0, retired_pages=63),
         without_readings(Machine()).logged(xid(48)),
@@ -105,6 +106,9 @@ class TestEcc(Cases):
     )
     def test_the_first_fix_leaves_the_card_out_and_widens_no_mask(self, machine, command):
         assert machine.diagnose().command(self.rule) == command
+
+    def test_a_card_that_the_mask_names_and_cuda_drops_is_not_hidden(self):
+        assert self.rule in sick().mask("0,1", 0).diagnose().problems
 
     def test_a_card_outside_the_mask_keeps_its_health(self):
         report = sick().mask("0", 0).diagnose()
