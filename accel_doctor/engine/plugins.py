@@ -40,7 +40,7 @@ def _entry_points() -> Iterator[tuple[str, str]]:
 
 def _declared(path: str) -> Iterator[tuple[str, str]]:
     try:
-        with open(path, "rb") as file:
+        with open(path, "rb", buffering=0) as file:
             text = file.read().decode(errors="replace")
     except OSError:
         return

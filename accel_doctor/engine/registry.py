@@ -10,6 +10,8 @@ from accel_doctor.engine.model import Rule, UsageError
 from accel_doctor.engine.parts import Check, Groups, Need, Parser, Probe, Topic, View
 from accel_doctor.engine.signs import Sign
 
+_PARTS = (Probe, Parser, Check, View, Topic, Sign)
+
 
 class Registry:
     def __init__(self, command: str | None = None) -> None:
@@ -32,7 +34,8 @@ class Registry:
         """
         module = import_module(name)
         for part in [*vars(module).values(), *getattr(module, "PARTS", ())]:
-            self.add(part)
+            if isinstance(part, _PARTS):
+                self.add(part)
         groups = getattr(module, "GROUPS", None)  # A plugin may mean something else by that name.
         for group, commands in groups.items() if isinstance(groups, Groups) else ():
             if self._is_wanted(commands):
@@ -63,10 +66,7 @@ class Registry:
 
     def add(self, part: object) -> None:
         """The first part to take a name keeps it, so a plugin cannot replace a built-in."""
-        if (
-            not isinstance(part, (Probe, Parser, Check, View, Topic, Sign))
-            or id(part) in self._seen
-        ):
+        if not isinstance(part, _PARTS) or id(part) in self._seen:
             return
         self._seen.add(id(part))
         if isinstance(part, Probe):

@@ -4,13 +4,19 @@ from __future__ import annotations
 
 import os
 
+_FIRST_BYTES = 32_000
+
 
 def read_bytes(path: str, limit: int = 1_000_000) -> bytes:
+    """In pieces, since one read would allocate the whole limit, however small the file."""
+    data = b""
     try:
-        with open(path, "rb") as file:
-            return file.read(limit)
+        with open(path, "rb", buffering=0) as file:
+            while piece := file.read(min(max(len(data), _FIRST_BYTES), limit - len(data))):
+                data += piece
     except OSError:
         return b""
+    return data
 
 
 def read_text(path: str, limit: int = 64_000) -> str:
