@@ -42,6 +42,7 @@ FABRIC_COMPLAINTS = (
 )
 FABRIC_SUMMARIES = {2: "it is unhealthy", 3: "its capacity is limited"}
 
+BUSY_PERCENT = 50  # our own line: a desktop that only draws its screen stays below it
 WORN_OUT_ROWS, WORN_OUT_PAGES = 512, 63
 
 _ON_A_BOARD = r"SXM|\b(?:H100|H200|H20|H800|G?B[23]00)\b"

@@ -19,7 +19,7 @@ from accel_doctor.facts.health import (
 )
 from accel_doctor.facts.tickets import Ticket
 from accel_doctor.knowledge import health
-from accel_doctor.parsers.tickets.smi_query import Query, read_query
+from accel_doctor.parsers.tickets.smi_query import Block, Query, read_query
 from accel_doctor.vendors.tables import BUS
 
 NVLINK_LINE = pattern(
@@ -39,6 +39,7 @@ _EVENTS = {
     "HW Thermal Slowdown": health.HW_THERMAL,
     "HW Power Brake Slowdown": health.POWER_BRAKE,
 }
+_OF_A_MOMENT = (*_EVENTS, "Utilization/", "GPU Current Temp", "Clocks/", "Link Width/", "PCIe Gen")
 _COMPLAINTS = (
     ("Bandwidth", "Degraded"),
     ("Route Recovery in progress", "True"),
@@ -48,7 +49,7 @@ _COMPLAINTS = (
 
 
 class _Values(NamedTuple):
-    """One GPU's. Of several pastes the worst counts, since the ticket was written about that."""
+    """One GPU's. Where a key has several, the largest counts."""
 
     by_path: Mapping[str, Sequence[str]]
 
@@ -82,7 +83,7 @@ class QueriedGpus(NamedTuple):
 @parser("ticket", rare=True)
 def queried(capture: dict[str, str], ticket: Ticket) -> QueriedGpus:
     query = read_query(ticket)
-    gpus = {bus_id: _Values(values) for bus_id, values in query.gpus.items()}
+    gpus = {bus_id: _joined(blocks) for bus_id, blocks in query.gpus.items()}
     are_all = len(list(filter(None, gpus))) == query.attached
     in_order = [bus_id for bus_id in gpus if bus_id] if are_all else _first_ones(query, ticket)
     devices = [
@@ -99,10 +100,36 @@ def queried(capture: dict[str, str], ticket: Ticket) -> QueriedGpus:
     return QueriedGpus(tuple(d for d in devices if d.bus_id or d.readings != Readings()), are_all)
 
 
+def _joined(blocks: Sequence[Block]) -> _Values:
+    """Of several pastes the worst counts, since the ticket was written about that.
+
+    Load, clocks and link only make sense together, so they come from one paste.
+    """
+    every: Block = {}
+    for block in blocks:
+        for path, values in block.items():
+            every.setdefault(path, []).extend(values)
+    worst = max(blocks, key=lambda block: _gravity(_Values(block)))
+    return _Values({**every, **{p: v for p, v in worst.items() if p.startswith(_OF_A_MOMENT)}})
+
+
+def _gravity(values: _Values) -> tuple[int, ...]:
+    readings = _readings(values)
+    events, link = sum(readings.clocks.events), readings.pcie
+    load = readings.utilization
+    is_busy = not events & health.IDLE if load is None else load >= health.BUSY_PERCENT
+    return (
+        events & (health.POWER_BRAKE | health.HW_THERMAL),
+        is_busy,
+        events & health.SW_THERMAL,
+        -(link.width or 0) * (link.generation or 1),
+    )
+
+
 def _first_ones(query: Query, ticket: Ticket) -> list[str]:
     """A block has no index. Where a paste was only cut at its end, each minor is its position."""
     listed = [bus_id for bus_id in query.gpus if bus_id]
-    minors = [_Values(query.gpus[bus_id]).number("Minor Number") for bus_id in listed]
+    minors = [_joined(query.gpus[bus_id]).number("Minor Number") for bus_id in listed]
     agree = all(minor in (position, None) for position, minor in enumerate(minors))
     is_the_start = query.attached and minors[:1] == [0] and None not in minors[:-1]
     return listed if is_the_start and agree and not ticket.search(ASKS_FOR_SOME) else []

@@ -112,11 +112,14 @@ _MARKS = (
 )
 
 
+Block = dict[str, list[str]]  # every value that each key was given
+
+
 class Query(NamedTuple):
-    """`gpus` has by bus id, or by "" before the first, every value that each key was given."""
+    """`gpus` has by bus id, or by "" before the first, a block for each time that it was pasted."""
 
     attached: int | None
-    gpus: dict[str, dict[str, list[str]]]
+    gpus: dict[str, list[Block]]
 
 
 def may_be_in(text: str) -> bool:
@@ -125,13 +128,19 @@ def may_be_in(text: str) -> bool:
 
 def read_query(ticket: Ticket) -> Query:
     attached, bus_id, heading = None, "", ""
-    gpus: dict[str, dict[str, list[str]]] = {}
+    gpus: dict[str, list[Block]] = {}
+    under_the_heading: set[str] = set()
     for kind, name, value in _tokens(ticket) if may_be_in(ticket.text) else ():
         if kind == "gpu" and len(gpus) == MOST_GPUS:
             break
+        if kind != "value":
+            under_the_heading.clear()
+        elif name in under_the_heading and heading.startswith("Volatile"):
+            heading = ""  # The next heading was cut out, and these may be the lifetime's counts.
+        under_the_heading.add(name)
         if kind == "gpu":
             bus_id, heading = name.lower()[-12:], ""
-            gpus.setdefault(bus_id, {})
+            gpus.setdefault(bus_id, []).append({})
         elif kind == "heading" and name in _WITHIN_A_COUNTER:
             heading = f"{heading.partition(' ')[0]} {name}"
         elif kind == "heading":
@@ -139,7 +148,7 @@ def read_query(ticket: Ticket) -> Query:
         elif name == "Attached GPUs":
             attached = int(value) if value.isdecimal() else None
         elif path := _path(heading, name):
-            gpus.setdefault(bus_id, {}).setdefault(path, []).append(value)
+            gpus.setdefault(bus_id, [{}])[-1].setdefault(path, []).append(value)
     return Query(attached, gpus)
 
 

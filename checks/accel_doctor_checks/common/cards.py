@@ -12,10 +12,9 @@ from accel_doctor.facts.host import Environment, Host
 from accel_doctor.facts.jobs import JobRun
 from accel_doctor.facts.nvidia import KernelLog, NvidiaStack, PastedKernelLog, Visibility, XidEvent
 from accel_doctor.facts.vendors import Stack
-from accel_doctor.knowledge.health import is_a_desktop_card
+from accel_doctor.knowledge.health import BUSY_PERCENT, is_a_desktop_card
 from accel_doctor_checks.common.gpu_faults import Allocation
 
-_BUSY_PERCENT = 50
 _MOST_IN_A_DESKTOP = 3
 
 
@@ -40,7 +39,7 @@ class Card(NamedTuple):
 
     @property
     def is_busy(self) -> bool:
-        return (self.readings.utilization or 0) >= _BUSY_PERCENT
+        return (self.readings.utilization or 0) >= BUSY_PERCENT
 
     @property
     def name(self) -> str:

@@ -71,7 +71,7 @@ _REASONS = (
     (health.SW_THERMAL, HOT, "SW Thermal Slowdown"),
     (health.HW_SLOWDOWN, SLOWED, "HW Slowdown"),
 )
-_TOO_HOT_C, _TOO_HOT_FOR_AMD_C, _COOL_C = 95, 110, 70
+_TOO_HOT_C, _TOO_HOT_FOR_AMD_C, _HOT_C, _COOL_C = 95, 110, 85, 70
 
 
 @parser()
@@ -87,7 +87,7 @@ def fault_of(card: Card) -> Fault | None:
             return Fault(NEAR_THE_LIMIT, card, [card.says(f"is at {temperature} °C")])
         return None
     lasting = lasting_events(card)
-    if not is_working(card) or is_held_by_policy(card):
+    if not (is_working(card) or (temperature or 0) >= _HOT_C) or is_held_by_policy(card):
         lasting &= ~health.SW_THERMAL
     if len(clocks.events) == 1:  # This one is also set for a moment while the clock changes.
         lasting &= ~health.HW_SLOWDOWN

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from accel_doctor.api import (
     Fix,
@@ -11,6 +11,7 @@ from accel_doctor.api import (
     SetEnv,
     Verdicts,
     check,
+    parser,
     pattern,
     sign,
     ticket_check,
@@ -19,9 +20,15 @@ from accel_doctor.facts.host import Host
 from accel_doctor.facts.nvidia import NvidiaStack
 from accel_doctor.facts.tickets import Ticket
 from accel_doctor.knowledge.error_codes import CudaError
-from accel_doctor_checks.common.card_faults import how_far_it_looked
-from accel_doctor_checks.common.card_fixes import use_the_rest
-from accel_doctor_checks.common.cards import Card, Cards, indices_of, names
+from accel_doctor_checks.common.card_faults import (
+    HEALTH_COMMANDS,
+    OF_A_FAULTY_CARD,
+    Fault,
+    FaultKind,
+    findings,
+    how_far_it_looked,
+)
+from accel_doctor_checks.common.cards import Card, Cards, indices_of
 from accel_doctor_checks.common.device_fixes import on_the_host, reboot
 from accel_doctor_checks.common.nvidia_evidence import driver_errors, passed_if_cuda_answered
 from accel_doctor_checks.common.symptoms import OF_AN_UNUSABLE_DEVICE
@@ -60,7 +67,7 @@ SERVICE = "nvidia-fabricmanager"
 READ_ITS_STATE = Fix("read the fabric manager's state", [["systemctl", "status", SERVICE]])
 
 
-@check(RULE)
+@check(RULE, ("run", "ps"))
 def on_this_machine(stack: NvidiaStack, host: Host, cards: Cards | None) -> Verdicts:
     if stack.cuda_init != CudaError.SYSTEM_NOT_READY:
         yield passed_if_cuda_answered(stack)
@@ -69,40 +76,60 @@ def on_this_machine(stack: NvidiaStack, host: Host, cards: Cards | None) -> Verd
     if stack.kernel.bus_read:
         switches = stack.kernel.nvswitches
         evidence.append(f"NVSwitches on the PCI bus: {switches}.")
-    evidence += [line for card in (cards.all if cards else ()) if (line := not_joined(card))]
-    yield RULE.error(SUMMARY, evidence, *fixes(host, switches, stack.driver_version))
+    outside = list(filter(not_joined, cards.all if cards else ()))
+    evidence += map(not_joined, outside)
+    finding = RULE.error(SUMMARY, evidence, *fixes(host, switches, stack.driver_version))
+    yield finding._replace(devices=indices_of(outside))
 
 
-@check(RULE, ("run", "triage"), silence=Outcome.not_applicable(""))
-def in_the_readings(cards: Cards, stack: NvidiaStack | None) -> Verdicts:
+def start_it(faulty: Sequence[Card], cards: Cards) -> list[Fix]:
+    return list(fixes(cards.host))
+
+
+def look_into_it(faulty: Sequence[Card], cards: Cards) -> list[Fix]:
+    return [READ_ITS_STATE, reboot(cards.host, ", and ask the vendor if it stays so")]
+
+
+OUTSIDE = FaultKind(
+    RULE,
+    "error",
+    "The NVSwitch fabric is not set up for {cards}, so jobs there cannot use NVLink, and may not "
+    "start.",
+    start_it,
+)
+DEGRADED = FaultKind(
+    RULE,
+    "warning",
+    "The NVSwitch fabric is degraded for {cards}, so collectives may fail.",
+    look_into_it,
+)
+
+
+@parser()
+def faults(cards: Cards, stack: NvidiaStack | None) -> list[Fault]:
+    cuda_starts, found = bool(stack and stack.cuda_init == 0), []
+    for card in cards.all:
+        if not (fabric := card.readings.fabric):
+            continue
+        if fabric.complaints:
+            complaints = card.says(f"says that {', and '.join(fabric.complaints)}")
+            found.append(Fault(DEGRADED, card, [complaints]))
+        # One GPU that is passed to a virtual machine can work without ever joining.
+        elif (line := not_joined(card)) and not (cuda_starts and len(cards.all) == 1):
+            may_work = cuda_starts or fabric.state == "in progress"
+            kind = OUTSIDE._replace(severity="warning") if may_work else OUTSIDE
+            found.append(Fault(kind, card, [line]))
+    return found
+
+
+@check(RULE, HEALTH_COMMANDS, silence=Outcome.not_applicable(""))
+def in_the_readings(cards: Cards, stack: NvidiaStack | None, found: list[Fault] | None) -> Verdicts:
     if stack and stack.cuda_init == CudaError.SYSTEM_NOT_READY:
         return
-    cuda_starts = bool(stack and stack.cuda_init == 0)
-    states = {
-        card: state for card in cards.all if (state := card.readings.fabric) and not card.hidden
-    }
-    outside = [card for card in states if not_joined(card)]
-    unwell = [card for card, state in states.items() if state.complaints]
-    # One GPU that is passed to a virtual machine can work without ever joining.
-    if outside and not (cuda_starts and len(cards.all) == 1):
-        may_yet_join = all(states[card].state == "in progress" for card in outside)
-        finding = RULE.found(
-            "warning" if cuda_starts or may_yet_join else "error",
-            f"The NVSwitch fabric is not set up for {names(outside)}, so jobs there cannot use "
-            "NVLink, and may not start.",
-            map(not_joined, outside),
-            *fixes(cards.host),
-        )
-        yield finding._replace(devices=indices_of(outside))
-    elif unwell:
-        yield RULE.warning(
-            f"The NVSwitch fabric is degraded for {names(unwell)}, so collectives may fail.",
-            (card.says(f"says that {', and '.join(states[card].complaints)}") for card in unwell),
-            *use_the_rest(unwell, cards),
-            READ_ITS_STATE,
-            reboot(cards.host, ", and ask the vendor if it stays so"),
-        )._replace(devices=indices_of(unwell))
-    yield from how_far_it_looked(cards, "fabric", lambda card: card in states)
+    for finding in findings(RULE, found or (), cards):
+        # Where CUDA does not wait for the fabric, that is not why a job finds no GPU.
+        yield finding._replace(rule=RULE._replace(explains=OF_A_FAULTY_CARD)) if stack else finding
+    yield from how_far_it_looked(cards, "fabric", lambda card: bool(card.readings.fabric))
 
 
 def not_joined(card: Card) -> str:

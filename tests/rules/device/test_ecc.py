@@ -69,6 +69,7 @@ class TestEcc(Cases):
         query(layout="query-v13.xml"),
         query(layout="query-v10-volta.xml"),
         "DRAM Uncorrectable : 0\nDRAM Uncorrectable : 3",  # Which one is the lifetime's count?
+        "Volatile\nDRAM Uncorrectable : 0\n...\nDRAM Uncorrectable : 3",
         xid(94, "Contained: SM"),
         smi(("NVIDIA A10", 1)).replace("     N/A |", "       0 |"),
     )

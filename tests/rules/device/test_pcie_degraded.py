@@ -32,10 +32,12 @@ class TestPcieDegraded(Cases):
     )
     logs = (
         query({"Link Width/Current": "8x"}, count=4, on=2),
+        query({"Link Width/Current": "1x"}) + query(),
         query({"current_link_gen": 3}, count=4, on=2, layout="query-v13.xml"),
     )
     near_miss_logs = (
         query({"Link Width/Current": "8x"}),
+        query({"Link Width/Current": "1x", "Utilization/GPU": "0 %"}) + query(),
         query({"PCIe Generation/Current": 1, "Utilization/GPU": "0 %"}, count=4),
     )
 

@@ -23,6 +23,7 @@ class TestThrottled(Cases):
         shows(*[0x24] * 4),
         shows(*[0x20] * 4, utilization=None),
         shows(*[0x8] * 4),
+        shows(*[0x20] * 4, utilization=30, temperature=92),
         shows(*[0x20] * 4, name=LAPTOP, temperature=87),
         Machine().kunlunxin(KUNLUNXIN.replace("41C", "99C", 1)),
     )
@@ -48,6 +49,7 @@ class TestThrottled(Cases):
     )
     near_miss_logs = (
         query({"HW Slowdown": "Active"}),
+        query({"SW Thermal Slowdown": "Active", "Utilization/GPU": "0 %"}) + query(),
         query({"SW Thermal Slowdown": "Active", "Utilization/GPU": "0 %"}),
         query({"Counters/HW Thermal Slowdown": "900000 us"}),
         "Detected clocks event due to power violation in GPU 2.",

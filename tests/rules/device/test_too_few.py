@@ -25,6 +25,7 @@ class TestTooFew(Cases):
             (four().gpu(1, ecc_volatile=1), "device.ecc"),
             (four().gpu(1, ecc_volatile=1, clock_events=[0x80] * 4), "device.ecc"),
             (four().gpu(1, clock_events=[0x80] * 4), "device.throttled"),
+            (four().gpu(1, fabric={"state": 3, "status": 23}), "driver.fabric-manager"),
             (timed(four(), (260, 24), (99, 24), (260, 24), (260, 24)), "device.slow"),
         ],
     )

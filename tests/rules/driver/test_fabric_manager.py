@@ -1,3 +1,5 @@
+import pytest
+
 from tests.machines import Machine
 from tests.rules.cases import Cases
 from tests.support.health import query
@@ -60,3 +62,15 @@ class TestFabricManager(Cases):
         first = Machine().cuda_fails(802).diagnose().finding(self.rule)["fixes"][0]
         assert "hypervisor" in first["description"]
         assert first["command"] is None
+
+    @pytest.mark.parametrize("command", ["run", "ps"])
+    @pytest.mark.parametrize("cuda_starts", [True, False])
+    def test_a_card_outside_the_fabric_is_not_healthy(self, command, cuda_starts):
+        machine = with_nvswitch().gpu(1, fabric=fabric(1))
+        report = (machine if cuda_starts else machine.cuda_fails(802)).diagnose(command)
+        assert report.device_field("health") == ["ok", "no-fabric"]
+        assert (report.command() == "export CUDA_VISIBLE_DEVICES=0") == cuda_starts
+
+    def test_a_degraded_fabric_does_not_hide_why_cuda_failed(self):
+        report = Machine().gpu(1, fabric=fabric(3, healthSummary=3)).cuda_fails(999).diagnose()
+        assert report.problems[0] == "driver.init-failed"
