@@ -17,6 +17,8 @@ from accel_doctor.engine.runner import Runner
 from accel_doctor.engine.target import Target, looks_like_python
 
 _HARDWARE_RULES = ("driver", "container", "device", "distributed.infiniband", "plugin")
+# The folders that hold those rules, the facts that they ask for, and the views.
+_HARDWARE_GROUPS = ("common", "driver", "container", "device", "distributed", "plugin", "views")
 # The modules whose probes `run --hardware` uses. The others look at Python or at a job.
 _HARDWARE_PROBES = ("host", "nvidia", "vendors", "fabric", "holders", "process_records")
 
@@ -25,11 +27,11 @@ def is_about_hardware(rule: Rule) -> bool:
     return rule.is_among(_HARDWARE_RULES)
 
 
-def load_registry(command: str | None = None) -> Registry:
+def load_registry(command: str | None = None, hardware: bool = False) -> Registry:
     """Every part, or only the modules that one command uses."""
     plugins = find_plugins()
     command = None if plugins else command  # a plugin may ask for any fact
-    registry = Registry(command)
+    registry = Registry(command, _HARDWARE_GROUPS if command and hardware else ())
     if command in (None, "triage"):
         registry.add_folder("accel_doctor.parsers.tickets")
     if command != "triage":

@@ -42,12 +42,14 @@ class Reporter:
         command: str,
         every_part: bool = False,
         only: Sequence[str] = (),
+        hardware: bool = False,
     ) -> None:
         if options.as_json and options.as_markdown:
             raise UsageError("choose one of --json and --markdown; -o FILE can write the other.")
         if options.one_line and (options.as_json or options.as_markdown):
             raise UsageError("choose --one-line or a whole report; -o FILE can write the other.")
-        self.registry = load_registry(None if every_part or options.ignore or only else command)
+        needs_every_part = every_part or options.ignore or only
+        self.registry = load_registry(None if needs_every_part else command, hardware)
         self._options, self._command = options, command
         self._format = "json" if options.as_json else "markdown" if options.as_markdown else None
         self._ignored = self.registry.expand(options.ignore or ())

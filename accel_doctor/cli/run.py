@@ -130,6 +130,6 @@ def main(
         # The checks are loaded while the children import torch, or ask the driver.
         from accel_doctor.cli.reporting import Reporter
 
-        reporter = Reporter(options, "run", only=only or ())
+        reporter = Reporter(options, "run", only=only or (), hardware=hardware)
         reporter.must_not_replace(*filter(None, [script]))
         return reporter.diagnose(request, target, runner)

@@ -14,8 +14,9 @@ _PARTS = (Probe, Parser, Check, View, Topic, Sign)
 
 
 class Registry:
-    def __init__(self, command: str | None = None) -> None:
-        self._command = command
+    def __init__(self, command: str | None = None, groups: Collection[str] = ()) -> None:
+        """`groups` narrows the folders that the command would load."""
+        self._command, self._groups = command, groups
         self.probes: dict[str, Probe] = {}
         self.parsers: dict[type, list[Parser]] = {}
         self.rules: dict[str, Rule] = {}
@@ -38,7 +39,7 @@ class Registry:
                 self.add(part)
         groups = getattr(module, "GROUPS", None)  # A plugin may mean something else by that name.
         for group, commands in groups.items() if isinstance(groups, Groups) else ():
-            if self._is_wanted(commands):
+            if self._is_wanted(commands) and (not self._groups or group in self._groups):
                 self.add_folder(f"{name}.{group}")
         for submodule in getattr(module, "SUBMODULES", ()):
             if self._is_wanted(getattr(module, "USED_BY", {}).get(submodule)):

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import accel_doctor_checks
+from accel_doctor.cli.examine import is_about_hardware, load_registry
 from tests.machines import registry
 
 CHECKS = Path(accel_doctor_checks.__file__).parent
@@ -22,6 +23,21 @@ def calls(tree):
 def test_every_folder_is_in_the_table():
     folders = {path.parent.name for path in CHECKS.glob("*/__init__.py")}
     assert folders == set(accel_doctor_checks.GROUPS)
+
+
+def parts_of_the_gate(loaded):
+    checks, views = loaded.parts_of("run")
+    parts = [check for check in checks if is_about_hardware(check.rule)] + views
+    for part in parts:
+        for need in part.needs:
+            parts += [parser for parser in loaded.parsers.get(need.kind, ()) if parser not in parts]
+    return parts
+
+
+def test_the_hardware_gate_loads_fewer_folders_and_loses_no_part():
+    whole, narrowed = load_registry("run"), load_registry("run", hardware=True)
+    assert "torch.missing" in set(whole.rules) - set(narrowed.rules)
+    assert parts_of_the_gate(narrowed) == parts_of_the_gate(whole)
 
 
 @pytest.mark.parametrize("id_", OWN_FILE)
