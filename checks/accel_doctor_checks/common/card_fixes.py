@@ -74,6 +74,10 @@ def reset(faulty: Sequence[Card], cards: Cards) -> list[Fix]:
     return [Fix(what, steps, "changes-system"), reboot(host, ", if the reset is refused")]
 
 
+def reseat(faulty: Sequence[Card], cards: Cards) -> list[Fix]:
+    return [Fix("have the card reseated, and then its riser and its slot tested")]
+
+
 def replace(faulty: Sequence[Card], cards: Cards) -> list[Fix]:
     return [
         Fix(

@@ -16,6 +16,7 @@ from accel_doctor_checks.common.card_faults import (
     findings,
     how_far_it_looked,
 )
+from accel_doctor_checks.common.card_fixes import reseat
 from accel_doctor_checks.common.cards import Card, Cards, names
 
 RULE = Rule(
@@ -32,12 +33,11 @@ RULE = Rule(
     listed_after=(*AFTER_THE_DRIVER, "device.ecc", "device.reset-required"),
     health="pcie-degraded",
 )
-RESEAT = Fix("have the card reseated, and then its riser and its slot tested")
 DEGRADED = FaultKind(
     RULE,
     "warning",
     "The PCIe link of {cards} is degraded, so copies to and from it take twice as long or more.",
-    lambda *_: [RESEAT],
+    reseat,
 )
 _NARROWEST_LANES = 2
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from accel_doctor.api import Fix, Outcome, Request, Rule, Verdicts, check, parser
 from accel_doctor.facts.torch import Smoke, SmokeResult
 from accel_doctor_checks.common.card_faults import AFTER_THE_DRIVER, Fault, FaultKind, findings
+from accel_doctor_checks.common.card_fixes import reseat
 from accel_doctor_checks.common.cards import Card, Cards
 
 RULE = Rule(
@@ -32,7 +33,7 @@ COPIES_SLOWLY = FaultKind(
     RULE,
     "warning",
     "Copies from the host to {cards} are slow, so that batches reach it late.",
-    lambda *_: [Fix("have the card reseated, and then its riser and its slot tested")],
+    reseat,
 )
 # Healthy cards differ by a tenth in compute, and by more in a copy that crosses a CPU socket.
 _LEAST_OF_MATMUL, _LEAST_OF_COPY = 0.75, 0.6
@@ -50,19 +51,22 @@ def faults(cards: Cards, smoke: Smoke) -> list[Fault]:
 
     results, found = measured(cards, smoke), []
 
-    def behind(card: Card, rate: Callable[[SmokeResult], float | None], least: float) -> str:
+    def behind(
+        card: Card, rate: Callable[[SmokeResult], float | None], least: float, unit: str
+    ) -> str:
         own = rate(results[card])
         others = [r for c in cards.siblings(card) if c in results and (r := rate(results[c]))]
         if own and others and own < least * median(others):
-            return f"reaches {own:.1f} {{unit}}, and others of its model {median(others):.1f}"
+            usual = median(others)
+            return card.says(f"reaches {own:.1f} {unit}, and others of its model {usual:.1f}")
         return ""
 
     for card in results:
-        if text := behind(card, lambda result: result.matmul_tflops, _LEAST_OF_MATMUL):
-            found.append(Fault(COMPUTES_SLOWLY, card, [card.says(text.format(unit="TFLOP/s"))]))
-        text = behind(card, lambda result: result.copy_gb_s, _LEAST_OF_COPY)
-        if text and cards.is_in_a_server(card):
-            found.append(Fault(COPIES_SLOWLY, card, [card.says(text.format(unit="GB/s"))]))
+        if line := behind(card, lambda result: result.matmul_tflops, _LEAST_OF_MATMUL, "TFLOP/s"):
+            found.append(Fault(COMPUTES_SLOWLY, card, [line]))
+        line = behind(card, lambda result: result.copy_gb_s, _LEAST_OF_COPY, "GB/s")
+        if line and cards.is_in_a_server(card):
+            found.append(Fault(COPIES_SLOWLY, card, [line]))
     return found
 
 
